@@ -1,0 +1,5 @@
+"""`python -m hpc` is the `hpc` command."""
+
+from hpc.cli.main import main
+
+main()

@@ -1,0 +1,41 @@
+"""`hpc doctor`: what was found, and how to mend what was not."""
+
+from collections.abc import Callable
+
+from hpc.cli.table import show_table
+from hpc.runtime import probes
+from hpc.runtime.errors import InputError
+from hpc.runtime.launcher import is_first_process
+
+
+def examine() -> bool:
+    """Print a line for each part. Returns whether all that runs need is there."""
+    parts: list[tuple[str, Callable[[], str], bool]] = [
+        ("machine", probes.machine, True),
+        ("kernels", probes.compiler, True),
+        ("MPI", probes.mpi_library, True),
+        ("HDF5", _hdf5, True),
+        ("Ray", probes.ray, False),
+        ("GPU", probes.gpus, False),
+    ]
+    rows = []
+    for name, probe, needed in parts:
+        try:
+            rows.append((name, "ok", probe()))
+        except (InputError, ImportError) as error:
+            remedy = (
+                f"{error}. Reinstall: pip install ." if isinstance(error, ImportError) else error
+            )
+            rows.append((name, "broken" if needed else "absent", str(remedy)))
+    if is_first_process():
+        show_table(rows)
+    return all(state != "broken" for _, state, _ in rows)
+
+
+def _hdf5() -> str:
+    import h5py
+
+    writer = "its mpio driver" if h5py.get_config().mpi else "MPI-IO"
+    return (
+        f"HDF5 {h5py.version.hdf5_version}, h5py {h5py.__version__}; ranks write through {writer}"
+    )

@@ -1,0 +1,120 @@
+"""The `hpc` command. Each verb imports what it needs when it runs, so that help is instant."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from hpc.runtime.errors import InputError, RunError, Stopped
+
+app = typer.Typer(
+    help="Simulate multiscale physics on a laptop or a cluster. Try: hpc run clouds",
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+@app.command()
+def run(
+    case: Annotated[str, Argument(help="A case file, a bundled case, or a run folder to resume.")],
+    out: Annotated[
+        Path | None, Option(help="The run's folder [default: new, under runs/].")
+    ] = None,
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Replace a key; repeatable.")
+    ] = None,
+    ranks: Annotated[int | None, Option(help="MPI ranks [default: the useful cores].")] = None,
+    device: Annotated[Literal["cpu", "gpu"], Option(help="Where kernels run.")] = "cpu",
+    resume: Annotated[bool, Option("--resume", help="Continue the folder's run.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only say what it would take.")] = False,
+    figures: Annotated[bool, Option(help="Draw the figures at the end.")] = True,
+    quiet: Annotated[bool, Option("--quiet", help="Print errors only.")] = False,
+) -> None:
+    """Run a case."""
+    from hpc.cli.report import show_finished, show_plan
+    from hpc.jobs import runner
+    from hpc.jobs.casefile import load_case, parse_setting
+
+    changes = dict(map(parse_setting, settings or ()))
+    if dry_run:
+        show_plan(load_case(case, changes), ranks, device)
+        return
+    finished = runner.run(
+        case,
+        out,
+        settings=changes,
+        ranks=ranks,
+        device=device,
+        resume=resume,
+        quiet=quiet,
+        figures=figures,
+    )
+    if not quiet:
+        show_finished(finished)
+
+
+@app.command()
+def init(name: Annotated[str, Argument(help="A bundled case or a job.")]) -> None:
+    """Print a case file with every key explained."""
+    from hpc.jobs.template import template
+
+    print(template(name), end="")
+
+
+@app.command(name="list")
+def list_() -> None:
+    """List the jobs and the bundled cases."""
+    from hpc.cli.table import show_table
+    from hpc.jobs.registry import JOBS, bundled_cases, heading
+
+    jobs = [("job", name, about) for name, (_, about) in JOBS.items()]
+    show_table(jobs + [("case", name, heading(path)[0]) for name, path in bundled_cases().items()])
+
+
+@app.command()
+def status(
+    folders: Annotated[list[Path] | None, Argument(help="Run folders [default: runs/*].")] = None,
+) -> None:
+    """Show each run's state and progress."""
+    from hpc.cli.status import show_status
+
+    show_status(folders or sorted(Path("runs").glob("*")))
+
+
+@app.command()
+def plot(folder: Annotated[Path, Argument(help="A run's folder.")]) -> None:
+    """Draw a run's figures again, also while it goes on."""
+    from hpc.jobs.casefile import load_case
+    from hpc.jobs.folder import CASE, RESULT
+    from hpc.jobs.registry import load_job
+
+    if not (folder / CASE).exists() or not (folder / RESULT).exists():
+        raise InputError(f"{folder} has no {RESULT} to draw. `hpc status` shows how far runs are.")
+    for path in load_job(load_case(folder).job).draw(folder):
+        print(path)
+
+
+@app.command()
+def doctor() -> None:
+    """Check MPI, HDF5, Ray and the GPU, and say how to mend what is missing."""
+    from hpc.cli.doctor import examine
+
+    if not examine():
+        raise typer.Exit(1)
+
+
+def main() -> None:
+    """Run a verb, and turn a failure with a known cause into one message and its exit status."""
+    try:
+        app(prog_name="hpc")
+    except (RunError, OSError) as error:
+        from hpc.runtime.launcher import is_first_process
+
+        if is_first_process():
+            print(error if isinstance(error, Stopped) else f"hpc: {error}", file=sys.stderr)
+        sys.exit(getattr(error, "status", 1))

@@ -1,0 +1,166 @@
+"""The staggered grid: where each field lives, and the spacings that the kernels use.
+
+D and M are at cell centres; u, v and w are on a cell's west, south and lower face. The ghost level
+beyond a wall holds the value on the wall itself, half a cell from the nearest centre, so that walls
+need no kernel of their own: a free-slip wall is one that the nearest level is not coupled to.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpc.convection.case import Grid, Physics
+from hpc.runtime.device import Device
+from hpc.runtime.kernels import Array
+
+
+class Flow(NamedTuple):
+    """The prognostic fields, each indexed [y, z, x]."""
+
+    D: Array
+    M: Array
+    u: Array
+    v: Array
+    w: Array
+
+
+class Levels(NamedTuple):
+    """The control volumes of one field, level by level."""
+
+    inverse_depth: Array
+    from_below: Array
+    """d2q/dz2 = from_below (q[k-1] - q[k]) + from_above (q[k+1] - q[k])."""
+    from_above: Array
+    lowest: int
+    """The first level that is not a wall."""
+
+
+class Mesh(NamedTuple):
+    """The grid as kernels see it."""
+
+    inverse_dx: float
+    inverse_dy: float
+    top: int
+    """The highest level."""
+    height: Array
+    """z of the cell centres."""
+    gap: Array
+    """The distance from the centre below."""
+    scalar: Levels
+    horizontal: Levels
+    vertical: Levels
+    lower_share: Array
+    """The part of w's control volume that lies in the cell below its face."""
+    is_open: Array
+    """0 for the face that is the lower wall, else 1."""
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """The global grid's coordinates, in float64 on the host."""
+
+    grid: Grid
+
+    @property
+    def dx(self) -> float:
+        """The spacing in x."""
+        return self.grid.size[0] / self.grid.cells[0]
+
+    @property
+    def dy(self) -> float:
+        """The spacing in y."""
+        return self.grid.size[1] / self.grid.cells[1]
+
+    @property
+    def inverse_spacing(self) -> tuple[float, float]:
+        """1/dx and 1/dy; zero along a direction of one cell, in which nothing varies."""
+        nx, ny, _ = self.grid.cells
+        return (nx > 1) / self.dx, (ny > 1) / self.dy
+
+    @cached_property
+    def x(self) -> NDArray[np.float64]:
+        """Cell centres in x."""
+        return (np.arange(self.grid.cells[0]) + 0.5) * self.dx
+
+    @cached_property
+    def y(self) -> NDArray[np.float64]:
+        """Cell centres in y."""
+        return (np.arange(self.grid.cells[1]) + 0.5) * self.dy
+
+    @cached_property
+    def faces(self) -> NDArray[np.float64]:
+        """The nz + 1 heights between cells, symmetric about the middle."""
+        even = np.linspace(-1, 1, self.grid.cells[2] + 1)
+        stretching = self.grid.stretching
+        return (1 + (np.tanh(stretching * even) / np.tanh(stretching) if stretching else even)) / 2
+
+    @cached_property
+    def z(self) -> NDArray[np.float64]:
+        """Cell centres in z."""
+        return (self.faces[1:] + self.faces[:-1]) / 2
+
+    @cached_property
+    def dz(self) -> NDArray[np.float64]:
+        """Cell depths."""
+        return np.diff(self.faces)
+
+    @cached_property
+    def gaps(self) -> NDArray[np.float64]:
+        """The nz + 1 distances between the lower wall, the centres and the upper wall."""
+        return np.diff(self.z, prepend=0, append=1)
+
+    def position(self, name: str) -> tuple[NDArray[np.float64], ...]:
+        """The x, y and z at which a field lives."""
+        return (
+            self.x - self.dx / 2 * (name == "u"),
+            self.y - self.dy / 2 * (name == "v"),
+            self.faces[:-1] if name == "w" else self.z,
+        )
+
+    def offsets(
+        self, x: NDArray[np.float64], y: NDArray[np.float64], centre: tuple[float, float]
+    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """x and y measured from the nearest periodic image of a point."""
+        (width, depth), flat = self.grid.size, self.grid.cells[1] == 1
+        east = (x - centre[0] + width / 2) % width - width / 2
+        north = (y - centre[1] + depth / 2) % depth - depth / 2
+        return east, 0 * north if flat else north
+
+    def level_at(self, height: float) -> int:
+        """The level whose centre is nearest to a height."""
+        return int(np.argmin(abs(self.z - height).round(12)))
+
+    def centred_levels(self, bottom: bool, top: bool) -> Levels:
+        """Levels of a field at cell centres; each wall fixes its value, or lets no flux through."""
+        conductance = np.r_[bottom, np.ones(len(self.z) - 1), top] / self.gaps
+        return Levels(1 / self.dz, conductance[:-1] / self.dz, conductance[1:] / self.dz, 0)
+
+    def levels(self, physics: Physics) -> tuple[Levels, Levels, Levels]:
+        """The levels of the scalars, of u and v, and of w (which is held at zero on the wall)."""
+        inverse_gap = np.r_[0, 1 / self.gaps[1:-1]]
+        return (
+            self.centred_levels(True, True),
+            self.centred_levels(physics.bottom == "no-slip", physics.top == "no-slip"),
+            Levels(inverse_gap, inverse_gap / np.roll(self.dz, 1), inverse_gap / self.dz, 1),
+        )
+
+    def mesh(self, physics: Physics, device: Device) -> Mesh:
+        """The spacings on a device."""
+        scalar, horizontal, vertical = (
+            Levels._make([*map(device.array, arrays), lowest])
+            for *arrays, lowest in self.levels(physics)
+        )
+        return Mesh(
+            *self.inverse_spacing,
+            top=len(self.z) - 1,
+            height=device.array(np.r_[0, self.z])[1:],  # index -1 is the wall
+            gap=device.array(self.gaps[:-1]),
+            scalar=scalar,
+            horizontal=horizontal,
+            vertical=vertical,
+            lower_share=device.array(np.r_[0, self.dz[:-1] / 2 / self.gaps[1:-1]]),
+            is_open=device.array(self.faces[:-1] > 0),
+        )

@@ -1,0 +1,78 @@
+"""Another run's last state, interpolated linearly onto this run's grid."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpc.convection.case import ConvectionCase
+from hpc.convection.initial import Source, Values
+from hpc.convection.mesh import Geometry
+from hpc.io.store import open_file
+from hpc.jobs.checkpoints import list_checkpoints, stored_case
+from hpc.runtime.errors import InputError
+
+
+def stored_state(origin: Path, geometry: Geometry) -> Source:
+    """The state in a checkpoint or a run folder. A wider box repeats it periodically."""
+    path = next(iter(list_checkpoints(origin)), origin)
+    try:
+        with open_file(path) as file:
+            case = stored_case(file)
+    except (OSError, KeyError):
+        raise InputError(
+            f"initial.run = {origin} is neither a checkpoint nor a run folder that holds one."
+        ) from None
+    if not isinstance(case, ConvectionCase):
+        raise InputError(f"initial.run = {origin} is a run of {case.job}, not of convection.")
+    for length, before, cells in zip(
+        geometry.grid.size, case.grid.size, case.grid.cells, strict=False
+    ):
+        if cells > 1 and not math.isclose(length / before, round(length / before)):
+            raise InputError(
+                f"grid.size = {list(geometry.grid.size)} must be a whole multiple of "
+                f"{list(case.grid.size)}, the periodic box of initial.run."
+            )
+    old = Geometry(case.grid)
+
+    def source(name: str, x: Values, y: Values, z: Values) -> Values:
+        old_x, old_y, old_z = old.position(name)
+        rows, row_share = _periodic_neighbours(y, old_y, old.dy)
+        wanted, places = np.unique(rows, return_inverse=True)
+        with open_file(path) as file:
+            values = np.stack([file[name][:, row] for row in wanted]).astype(np.float64)
+        values = _mix(values, places.reshape(rows.shape), row_share, axis=0)
+        values = _mix(values, *_periodic_neighbours(x, old_x, old.dx), axis=2)
+        values = _with_walls(name, values, case)
+        heights = np.r_[old_z, 1] if name == "w" else np.r_[0, old_z, 1]
+        place = np.interp(z, heights, np.arange(len(heights)))
+        lower = place.astype(np.intp)
+        return _mix(values, np.array([lower, lower + 1]), place - lower, axis=1)
+
+    return source
+
+
+def _periodic_neighbours(
+    points: Values, nodes: Values, spacing: float
+) -> tuple[NDArray[np.intp], Values]:
+    lower, share = np.divmod((points - nodes[0]) / spacing, 1)
+    return np.array([lower, lower + 1], dtype=np.intp) % len(nodes), share
+
+
+def _mix(values: Values, neighbours: NDArray[np.intp], share: Values, axis: int) -> Values:
+    lower, upper = (values.take(each, axis) for each in neighbours)
+    return np.asarray(lower + np.expand_dims(share, tuple({0, 1, 2} - {axis})) * (upper - lower))
+
+
+def _with_walls(name: str, values: Values, case: ConvectionCase) -> Values:
+    physics = case.physics
+    if name == "w":
+        return np.pad(values, ((0, 0), (0, 1), (0, 0)))
+    padded = np.pad(values, ((0, 0), (1, 1), (0, 0)), mode="edge")
+    if name in "DM":
+        padded[:, 0], padded[:, -1] = physics.dry if name == "D" else physics.moist
+    else:
+        padded[:, 0] *= physics.bottom == "free-slip"
+        padded[:, -1] *= physics.top == "free-slip"
+    return padded

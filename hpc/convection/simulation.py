@@ -1,0 +1,211 @@
+"""Moist convection from Python: arrays in and arrays out, with no files."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpc.convection.case import Grid, Initial, Physics, Time
+from hpc.convection.diagnostics import Diagnostics, Measurement
+from hpc.convection.equations import Fluid
+from hpc.convection.initial import conduction, initial_planes
+from hpc.convection.mesh import Flow, Geometry
+from hpc.convection.registers import Registers, halo_depth
+from hpc.convection.regrid import stored_state
+from hpc.convection.stability import StepLimit, peak_crossing_rate
+from hpc.convection.stepper import Stepper
+from hpc.runtime.clock import reached, step_towards
+from hpc.runtime.decomposition import Decomposition
+from hpc.runtime.device import DeviceName, open_device
+from hpc.runtime.errors import RunError
+from hpc.runtime.kernels import Array
+from hpc.runtime.ranks import Ranks, world
+
+
+class Bounds(NamedTuple):
+    """The extremes of the first state and the walls. The true D and M never leave them."""
+
+    dry_low: float
+    dry_high: float
+    moist_low: float
+    moist_high: float
+    speed: float
+
+    @property
+    def buoyancy_range(self) -> float:
+        """The widest range of either buoyancy."""
+        return max(self.dry_high - self.dry_low, self.moist_high - self.moist_low)
+
+
+class Simulation:
+    """Rotating moist Rayleigh-Benard convection, on one process or on all of a launcher's ranks.
+
+    It starts as air at rest with linear D and M; `start` and `set_fields` give it another state.
+    Arrays go in and come out indexed [z, y, x], as this rank's part (`part.y`, `part.x`).
+    """
+
+    def __init__(
+        self,
+        physics: Physics,
+        grid: Grid,
+        stepping: Time = Time(),  # noqa: B008 - sections are frozen
+        *,
+        ranks: Ranks | None = None,
+        device: DeviceName = "cpu",
+    ) -> None:
+        ranks = ranks or world()
+        self.physics, self._stepping = physics, stepping
+        self.geometry = Geometry(grid)
+        self.part = Decomposition.of(grid.cells, ranks, grid.ranks_along_x)
+        local_rank = ranks.node.rank
+        self.device = ranks.together(lambda: open_device(device, grid.precision, local_rank))
+        self.mesh = self.geometry.mesh(physics, self.device)
+        self.fluid = Fluid(
+            physics.viscosity, physics.diffusivity, physics.coriolis, physics.stratification
+        )
+        self.limit = StepLimit.of(physics, self.geometry, stepping)
+        self.registers = Registers(self.device, self.part, physics, halo_depth(grid))
+        self.stepper = Stepper(
+            self.registers, self.geometry, self.mesh, self.fluid, self.limit.implicit
+        )
+        self._diagnostics = Diagnostics(
+            self.device, self.part, self.geometry, self.mesh, self.fluid
+        )
+        self._peak = self.device.zeros(self.part.shape[1:])
+        self._find_peak = {
+            state: self.device.bind(
+                peak_crossing_rate, self.part.shape, self._peak, state.flow, self.mesh
+            )
+            for state, *_ in self.registers.chains
+        }
+        self.time, self.steps = 0.0, 0
+        for field, walls in ((self.flow.D, physics.dry), (self.flow.M, physics.moist)):
+            field[...] = self.device.array(np.interp(self.geometry.z, (0, 1), walls)[:, None])
+        self.registers.chain[0].fill_ghosts()
+        self.bounds = Bounds(min(physics.dry), max(physics.dry), *physics.moist[::-1], 0.0)
+
+    @property
+    def flow(self) -> Flow:
+        """The present state itself, on the device and indexed [y, z, x]."""
+        return self.registers.chain[0].flow
+
+    @property
+    def state(self) -> dict[str, Array]:
+        """Every array that the next step depends on. Call `prepare` after changing them."""
+        implicit = self.stepper.implicit
+        return self.flow._asdict() | ({"pressure": implicit.pressure} if implicit else {})
+
+    def prepare(self) -> None:
+        """Fill the ghost cells, and compile a step's kernels without changing the state."""
+        self.registers.chain[0].fill_ghosts()
+        self.longest_step()
+        with self.device.exclusive():
+            self.stepper.rehearse()
+
+    def start(self, initial: Initial, seed: int = 0) -> None:
+        """Build the first state that a case describes."""
+
+        def build() -> None:
+            earlier = initial.run and stored_state(initial.run, self.geometry)
+            base = earlier or conduction(self.physics)
+            chunks = initial_planes(initial, self.physics, self.geometry, self.part, seed, base)
+            for planes, values in chunks:
+                for field, value in zip(self.flow, values, strict=True):
+                    field[planes] = self.device.array(value)
+
+        self.part.ranks.together(build)
+        self.set_fields()
+
+    def set_fields(self, **fields: NDArray[np.floating]) -> None:
+        """Replace some of u, v, w, D and M, given at `geometry.position`; u is then projected."""
+        for name, values in fields.items():
+            shaped = np.broadcast_to(values, self.flow.u.swapaxes(0, 1).shape)
+            getattr(self.flow, name)[...] = self.device.array(shaped.swapaxes(0, 1))
+        self.flow.w[:, 0] = 0
+        with self.device.exclusive():
+            self.stepper.project(self.registers.chain[0])
+        self.bounds = self._extremes()
+
+    def field(self, name: str, centred: bool = True) -> NDArray[Any]:
+        """A copy of u, v, w, D or M: at cell centres, or else at `geometry.position(name)`."""
+        values = self.centred(name) if centred else getattr(self.flow, name)
+        return np.array(self.device.to_host(values).swapaxes(0, 1), order="C")
+
+    def centred(self, name: str, where: tuple[Any, ...] = ()) -> Array:
+        """Some of a field at cell centres, on the device; `where` indexes [y, z, x]."""
+        here = getattr(self.flow, name)[where]
+        if name not in "uvw":
+            return here
+        beyond = tuple(slice(2, None) if along == name else slice(1, -1) for along in "vwu")
+        padded = self.registers.chain[0].stack.field(Flow._fields.index(name), ghosts=1)
+        mean = here + padded[beyond][where]
+        mean *= 0.5
+        return mean
+
+    def advance_to(self, time: float) -> None:
+        """Step until exactly `time`."""
+        while not reached(self.time, time):
+            self.step_towards(time)
+        self.check()
+
+    def step_towards(self, target: float) -> None:
+        """Take one of the equal steps that lead to `target`."""
+        dt, time = step_towards(self.time, target, self.longest_step())
+        with self.device.exclusive():
+            if self.stepper.implicit and self.steps == 0:
+                self.stepper.stage(0, dt)  # Finds the first pressure, and changes nothing else.
+            self.stepper.step(dt)
+        self.time, self.steps = time, self.steps + 1
+
+    def longest_step(self) -> float:
+        """The case's fixed step, or else the longest safe one. Fails if the flow has run away."""
+        self._peak[...] = 0
+        self._find_peak[self.registers.chain[0]](range(self.part.shape[0]))
+        # Kernels assume finite values, but the pressure solve spreads a NaN to every cell.
+        finite = math.isfinite(self.flow.u[0, 0, 0])
+        rate = float(self.part.ranks.max(float(self._peak.max()) if finite else math.inf))
+        finest = max(*self.geometry.inverse_spacing, 1 / self.geometry.dz.min())
+        if not rate < 3 * self._runaway_speed() * finest:
+            raise self._blown_up()
+        stable = self.limit.longest(rate, self.bounds.buoyancy_range)
+        return self._stepping.step or self._stepping.safety * stable
+
+    def measure(self) -> Measurement:
+        """The volume means and the profiles of the present state."""
+        moist = self.bounds.moist_low, self.bounds.moist_high
+        measurement = self._diagnostics(self.flow, self.physics.moist, moist)
+        if not all(map(math.isfinite, measurement.series.values())):
+            raise self._blown_up()
+        return measurement
+
+    def check(self) -> None:
+        """Fail if any value is far outside what the equations allow."""
+        now = self._extremes()
+        allowed = 10 * self.bounds.buoyancy_range
+        if not (now.buoyancy_range < allowed and now.speed < self._runaway_speed()):
+            raise self._blown_up()
+
+    def _runaway_speed(self) -> float:
+        return 20 * (math.sqrt(self.bounds.buoyancy_range) + self.bounds.speed)
+
+    def _extremes(self) -> Bounds:
+        highs = np.array([(-float(field.min()), float(field.max())) for field in self.flow])
+        for row, walls in zip(highs, (self.physics.dry, self.physics.moist), strict=False):
+            row[:] = np.maximum(row, (-min(walls), max(walls)))
+        dry, moist, *speeds = self.part.ranks.max(np.where(np.isnan(highs), np.inf, highs)).tolist()
+        return Bounds(-dry[0], dry[1], -moist[0], moist[1], float(np.max(speeds)))
+
+    def _blown_up(self) -> RunError:
+        if step := self._stepping.step:
+            stable = self.limit.longest(0, self.bounds.buoyancy_range)
+            cause = (
+                f"time.step = {step:g} is probably too long: even at rest the limit is about "
+                f"{stable:.2g}. Shorten it, or leave it out so that the step adapts."
+            )
+        else:
+            cause = (
+                "The grid is probably too coarse for this Rayleigh number: add cells, set "
+                'grid.scalar_scheme = "bounded", or lower time.safety.'
+            )
+        return RunError(f"The flow blew up by t = {self.time:.6g} (step {self.steps}). {cause}")

@@ -1,0 +1,81 @@
+"""How long a step may be, and whether the state has blown up."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpc.convection.case import Physics, Time
+from hpc.convection.mesh import Flow, Geometry, Mesh
+from hpc.runtime.kernels import Array, Index, kernel
+from hpc.runtime.stencil import Y, above, east, north
+
+# Where the stability region of third-order Runge-Kutta crosses the imaginary and the real axis.
+_OSCILLATION_LIMIT = math.sqrt(3)
+_DECAY_LIMIT = 2.51
+_TYPICAL_SPEED = 0.3
+
+
+@kernel("peak", along=Y, reach=1)
+def peak_crossing_rate(at: Index, peak: Array, flow: Flow, mesh: Mesh) -> None:
+    """The largest |u|/dx + |v|/dy + |w|/dz along y."""
+    rate = 0.5 * (
+        mesh.inverse_dx * (abs(flow.u[at]) + abs(flow.u[east(at)]))
+        + mesh.inverse_dy * (abs(flow.v[at]) + abs(flow.v[north(at)]))
+        + mesh.scalar.inverse_depth[at[1]] * (abs(flow.w[at]) + abs(flow.w[above(at)]))
+    )
+    peak[at[1], at[2]] = max(peak[at[1], at[2]], rate)
+
+
+@dataclass(frozen=True)
+class StepLimit:
+    """The rates, other than advection's, that limit the step."""
+
+    implicit: bool
+    """Whether vertical diffusion is implicit, and so sets no limit."""
+    bounded: bool
+    coriolis: float
+    levels: int
+    decay: float
+    """The fastest rate of explicit diffusion."""
+    drain: float
+    """The fastest rate at which explicit diffusion takes a scalar out of one cell."""
+
+    @classmethod
+    def of(cls, physics: Physics, geometry: Geometry, time: Time) -> "StepLimit":
+        """Work out the rates, and decide on implicit diffusion if the case leaves that open."""
+        levels = geometry.centred_levels(bottom=True, top=True)
+        horizontal = 2 * sum(inverse**2 for inverse in geometry.inverse_spacing)
+        vertical = levels.from_below + levels.from_above
+        neighbours = np.r_[0, levels.from_below[1:]] + np.r_[levels.from_above[:-1], 0]
+        fastest = max(physics.viscosity, physics.diffusivity)
+        vertical_decay = fastest * float((vertical + neighbours).max())
+        bounded = geometry.grid.scalar_scheme == "bounded"
+
+        implicit = time.vertical_diffusion == "implicit"
+        if time.vertical_diffusion == "auto" and not bounded:
+            others = typical_crossing_rate(geometry) / _OSCILLATION_LIMIT
+            others += 2 * fastest * horizontal / _DECAY_LIMIT
+            # An implicit step costs half as much again; a fixed step needs it only to be stable.
+            allowed = 1 / time.step - others if time.step else others
+            implicit = vertical_decay / _DECAY_LIMIT > allowed
+        return cls(
+            implicit,
+            bounded,
+            physics.coriolis,
+            len(geometry.z),
+            decay=2 * fastest * horizontal + (0 if implicit else vertical_decay),
+            drain=physics.diffusivity * (horizontal + (0 if implicit else float(vertical.max()))),
+        )
+
+    def longest(self, crossing_rate: float, buoyancy_range: float) -> float:
+        """The longest stable step; with the bounded scheme, the longest that keeps the bounds."""
+        # The fastest gravity wave rides on the whole range of buoyancy across one level.
+        waves = math.hypot(self.coriolis, math.sqrt(buoyancy_range * self.levels))
+        stable = math.hypot(crossing_rate, waves) / _OSCILLATION_LIMIT + self.decay / _DECAY_LIMIT
+        return 1 / max(stable, 2 * crossing_rate + self.drain if self.bounded else 0)
+
+
+def typical_crossing_rate(geometry: Geometry) -> float:
+    """|u|/dx + |v|/dy + |w|/dz in developed convection, for decisions made before it develops."""
+    return _TYPICAL_SPEED * (sum(geometry.inverse_spacing) / 2 + len(geometry.z))

@@ -1,0 +1,1 @@
+"""Files: the HDF5 store, and writing that survives a crash."""

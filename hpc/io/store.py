@@ -1,0 +1,120 @@
+"""HDF5 files with named dimensions and units, which xarray opens, written by all ranks."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from hpc import __version__
+from hpc.io.atomic import partial_name, publish
+from hpc.io.sketch import Sketch
+from hpc.io.writers import Slab, default_writer
+from hpc.runtime.errors import InputError
+from hpc.runtime.ranks import Ranks
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Distributed:
+    """An array of which each rank holds a box. Values are fetched one array at a time."""
+
+    shape: tuple[int, ...]
+    dtype: DTypeLike
+    box: tuple[slice, ...]
+    """This rank's part, which may be empty."""
+    fetch: Callable[[], NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Variable:
+    """Values with their dimensions. A variable named like its one dimension is a coordinate."""
+
+    dims: tuple[str, ...]
+    values: ArrayLike | Distributed
+    description: str = ""
+    units: str = "1"
+
+
+def write(
+    path: Path,
+    variables: Mapping[str, Variable],
+    attributes: Mapping[str, Any] | None = None,
+    ranks: Ranks | None = None,
+) -> None:
+    """Write a file, whole or not at all. With `ranks`, each of them must make this call."""
+    ranks = ranks or Ranks()
+    attributes = {**(attributes or {}), "format_version": FORMAT_VERSION, "hpc": __version__}
+    spread = {
+        name: variable.values
+        for name, variable in variables.items()
+        if isinstance(variable.values, Distributed)
+    }
+    partial = ranks.on_root(lambda: partial_name(path))
+    try:
+        offsets = ranks.on_root(lambda: _lay_out(partial, variables, attributes))
+        slabs = [
+            Slab(name, offsets[name], array.shape, np.dtype(array.dtype), array.box, array.fetch)
+            for name, array in spread.items()
+        ]
+        if slabs:
+            ranks.together(lambda: default_writer(ranks)(partial, slabs, ranks))
+        ranks.on_root(lambda: publish(partial, path))
+    finally:
+        if ranks.is_root:
+            partial.unlink(missing_ok=True)
+
+
+def open_file(path: Path) -> h5py.File:
+    """Open one of our files for reading. Files never change once named, so no lock is needed."""
+    file = h5py.File(path, "r", locking=False)
+    version = file.attrs.get("format_version", 0)
+    if not 1 <= version <= FORMAT_VERSION:
+        file.close()
+        reason = (
+            "by a newer multiscale-hpc; upgrade to read it" if version else "by another program"
+        )
+        raise InputError(f"{path} was written {reason}.")
+    return file
+
+
+def _lay_out(
+    path: Path, variables: Mapping[str, Variable], attributes: Mapping[str, Any]
+) -> dict[str, int]:
+    """Write all but the distributed values, and return where each dataset's values start."""
+    sketch = Sketch()
+    with h5py.File(sketch, "w", track_order=True) as file:
+        _define(file, variables, attributes)
+        offsets = {name: file[name].id.get_offset() for name in variables}
+    path.parent.mkdir(exist_ok=True)
+    sketch.save(path)
+    return offsets
+
+
+def _define(
+    file: h5py.File, variables: Mapping[str, Variable], attributes: Mapping[str, Any]
+) -> None:
+    file.attrs.update(attributes)
+    for name, variable in variables.items():
+        values = variable.values
+        if isinstance(values, Distributed):
+            allocation = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+            allocation.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+            dataset = file.create_dataset(
+                name, values.shape, values.dtype, dcpl=allocation, fill_time="never"
+            )
+        else:
+            dataset = file.create_dataset(name, data=np.asarray(values))
+        dataset.attrs.update(units=variable.units, long_name=variable.description or name)
+    for name, variable in variables.items():
+        for axis, dimension in enumerate(variable.dims):
+            if dimension not in file:
+                file[dimension] = np.arange(file[name].shape[axis])
+            if not file[dimension].is_scale:
+                file[dimension].make_scale(dimension)
+            if name != dimension:
+                file[name].dims[axis].attach_scale(file[dimension])

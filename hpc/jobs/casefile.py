@@ -1,0 +1,153 @@
+"""Reading a case: from a file, a bundled name or a mapping, with settings on top."""
+
+import copy
+import tomllib
+import typing
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import tomli_w
+from pydantic import BaseModel, ValidationError
+
+from hpc.jobs.model import Case
+from hpc.jobs.registry import JOBS, bundled_cases, load_job, suggestion
+from hpc.runtime.errors import InputError
+
+CaseSource: TypeAlias = str | Path | Mapping[str, Any] | Case
+LARGEST_FILE = 4 * 2**20
+
+
+def load_case(source: CaseSource, settings: Mapping[str, Any] | None = None) -> Case:
+    """A validated case. `settings` maps dotted keys, such as "time.end", to their new values."""
+    if isinstance(source, Case):
+        table, origin, folder = source.model_dump(exclude_none=True), "case", Path()
+    elif isinstance(source, Mapping):
+        table, origin, folder = copy.deepcopy(dict(source)), "case", Path()
+    else:
+        path = locate(source)
+        table, origin, folder = read_table(path), str(source), path.parent
+    for key, value in (settings or {}).items():
+        _assign(table, key, value)
+    if "job" not in table:
+        raise InputError(
+            f'{origin}: its first line must name a job, like job = "{next(iter(JOBS))}".'
+        )
+    model: type[Case] = load_job(table["job"]).model
+    # A path that was given as a setting is relative to where it was typed.
+    context = {"folder": folder, "typed": [str(value) for value in (settings or {}).values()]}
+    try:
+        return model.model_validate(table, context=context)
+    except ValidationError as error:
+        raise InputError(f"{origin}: {_explain(error.errors()[0], model)}") from None
+
+
+def locate(source: str | Path) -> Path:
+    """The file behind a path, a run folder or a bundled name."""
+    path, bundled = Path(source).expanduser(), bundled_cases()
+    if path.is_dir() and (path / "case.toml").exists():
+        return path / "case.toml"
+    if path.exists() and not path.is_dir():
+        return path
+    if str(source) in bundled:
+        return bundled[str(source)]
+    hint = "" if path.suffix or len(path.parts) > 1 else suggestion(str(source), bundled)
+    raise InputError(f"{source} is neither a case file, a run folder nor a bundled case.{hint}")
+
+
+def read_table(path: Path) -> dict[str, Any]:
+    """The keys and values of a case file, unchecked."""
+    try:
+        if path.stat().st_size > LARGEST_FILE:
+            raise InputError(f"{path} is over {LARGEST_FILE >> 20} MiB, so it is not a case file.")
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it with the encoding UTF-8.") from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. Text needs straight quotes (single ones around "
+            "backslashes), and numbers look like 0.5 or 1e5."
+        ) from None
+
+
+def parse_setting(text: str) -> tuple[str, Any]:
+    """The key and value in `key=value`. A value that is not TOML is taken as text."""
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not (key and equals):
+        raise InputError(f"--set {text} must look like --set physics.rossby=10.")
+    try:
+        return key, tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key, value
+
+
+def dump_case(case: Case) -> str:
+    """A case as TOML, with every default filled in."""
+    return tomli_w.dumps(plain(case))
+
+
+def plain(value: Any) -> Any:
+    """A case, or one of its values, in the types that TOML has."""
+    if isinstance(value, BaseModel):
+        value = value.model_dump(exclude_none=True)
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        return [plain(item) for item in value]
+    return str(value) if isinstance(value, Path) else value
+
+
+def flatten(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested tables as one, with dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        nested = isinstance(value, Mapping)
+        flat |= flatten(value, f"{prefix}{key}.") if nested else {prefix + key: value}
+    return flat
+
+
+def _assign(table: dict[str, Any], key: str, value: Any) -> None:
+    *parents, last = key.split(".")
+    for parent in parents:
+        table = table.setdefault(parent, {})
+        if not isinstance(table, dict):
+            raise InputError(f"{key} cannot be set, because {parent} is not a table.")
+    table[last] = value
+
+
+def _explain(problem: Any, model: type[BaseModel]) -> str:
+    parts = (f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem["loc"])
+    key, message = "".join(parts).removeprefix("."), problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "extra_forbidden":
+        return f"{key} is not a known key.{_nearest_key(problem['loc'], model)}"
+    if problem["type"] == "missing":
+        return f"{key} is missing."
+    if problem["type"] == "tuple_type":
+        message = "should be a list in square brackets"
+    elif problem["type"] == "model_type":
+        message = "should be a table of keys"
+    message = message.removeprefix("Input ").replace("Tuple", "the list").rstrip(".")
+    given = "" if isinstance(problem["input"], dict) else f" = {problem['input']!r:.80}"
+    return f"{key}{given}: {message}." if key else f"{message}."
+
+
+def _nearest_key(location: tuple[str | int, ...], model: type[BaseModel]) -> str:
+    """The same name in another table, or else the most similar name in this one."""
+    *tables, name = (part for part in location if isinstance(part, str))
+    keys = list(_keys(model))
+    if elsewhere := [".".join(key) for key in keys if key[-1] == name]:
+        return f" Did you mean {' or '.join(elsewhere)}?"
+    return suggestion(name, [key[-1] for key in keys if list(key[:-1]) == tables])
+
+
+def _keys(annotation: Any) -> Iterator[tuple[str, ...]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        for name, field in annotation.model_fields.items():
+            yield (name,)
+            yield from ((name, *key) for key in _keys(field.annotation))
+    for argument in typing.get_args(annotation):
+        yield from _keys(argument)

@@ -1,0 +1,95 @@
+"""Running a job on the ranks at hand, from the lock on its folder to its figures."""
+
+import contextlib
+import json
+import platform
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+from hpc import __version__
+from hpc.jobs.casefile import load_case
+from hpc.jobs.folder import CASE, SUMMARY, holding, resume_command, write_json
+from hpc.jobs.job import Summary
+from hpc.jobs.model import Case
+from hpc.jobs.registry import load_job
+from hpc.jobs.run import Run, check_same_run
+from hpc.runtime.device import DeviceName
+from hpc.runtime.errors import RunError, Stopped
+from hpc.runtime.ranks import Ranks
+from hpc.runtime.signals import on_stop_signals
+
+_LIBRARIES = ("numpy", "numba", "mpi4py", "h5py", "pyfftw")
+
+
+@dataclass(frozen=True)
+class Request:
+    """A case that has been checked, and where and how to run it."""
+
+    case: Case
+    folder: Path
+    device: DeviceName
+    resume: bool
+    quiet: bool
+    figures: bool
+
+
+def execute(request: Request, ranks: Ranks, listening: Callable[[], None] = lambda: None) -> None:
+    """Do the run. A failure with a known cause is raised as a `RunError` on every rank.
+
+    `listening` is called once every rank would answer a stop signal with a checkpoint.
+    """
+    began = time.monotonic()
+    job = load_job(request.case.job)
+    run = Run(request.case, request.folder, ranks, request.device, request.quiet)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(on_stop_signals(lambda: setattr(run, "stop_requested", True)))
+        ranks.on_root(lambda: _take_folder(request, stack))
+        listening()
+        try:
+            summary = job.run(request.case, run)
+            summary |= {"wall_seconds": time.monotonic() - began}
+            ranks.on_root(lambda: write_json(run.folder / SUMMARY, summary | _provenance(run)))
+            run.note(state="done", progress=1.0)
+            if request.figures:
+                ranks.on_root(lambda: job.draw(run.folder))
+        except OSError as error:
+            failure = RunError(
+                f"{error.filename or run.folder}: {error.strerror or error}. What was saved before "
+                f"is safe. Once that is mended, continue with: {resume_command(run.folder)}"
+            )
+            run.note(state="failed", message=str(failure))
+            raise failure from None
+        except Exception as error:
+            run.note(
+                state="stopped" if isinstance(error, Stopped) else "failed", message=str(error)
+            )
+            raise
+
+
+def read_summary(folder: Path) -> Summary:
+    """The summary of a finished run."""
+    summary: Summary = json.loads((folder / SUMMARY).read_bytes())
+    return summary
+
+
+def _take_folder(request: Request, stack: contextlib.ExitStack) -> None:
+    stack.enter_context(holding(request.folder, request.resume))
+    stored = request.folder / CASE
+    if stored.exists():
+        check_same_run(load_case(stored), request.case, request.folder)
+
+
+def _provenance(run: Run) -> Summary:
+    versions = {"hpc": __version__, "python": platform.python_version()}
+    for library in _LIBRARIES:
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            versions[library] = metadata.version(library)
+    return {
+        "job": run.case.job,
+        "ranks": run.ranks.size,
+        "device": run.device,
+        "versions": versions,
+    }

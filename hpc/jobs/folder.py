@@ -1,0 +1,152 @@
+"""A run's folder: choosing it, holding it against other runs, and its status."""
+
+import contextlib
+import errno
+import fcntl
+import json
+import re
+import shlex
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from hpc.io.atomic import remove_partials, write_text
+from hpc.runtime.errors import InputError
+
+FORMAT_VERSION = 1
+CASE, STATUS, SUMMARY, RESULT = "case.toml", "status.json", "summary.json", "result.h5"
+CHECKPOINTS, MAPS, SNAPSHOTS = "checkpoints", "maps", "snapshots"
+_LOCK = ".lock"
+_RUNS = Path("runs")
+_LOCK_PATIENCE_SECONDS = 2.0
+"""The ranks of a run that was just killed take a moment to go."""
+
+
+def new_folder(name: str) -> Path:
+    """Create runs/name, or if that exists the next of runs/name-2, runs/name-3, ..."""
+    number = max(_numbered(name), default=0)
+    with _writing(_RUNS):
+        _RUNS.mkdir(exist_ok=True)
+        while True:
+            number += 1
+            folder = _RUNS / (name if number == 1 else f"{name}-{number}")
+            with contextlib.suppress(FileExistsError):
+                folder.mkdir()
+                return folder
+
+
+def latest_folder(name: str) -> Path:
+    """The last folder that `new_folder` made for this name, or the first that it would make."""
+    folders = _numbered(name)
+    return folders[max(folders)] if folders else _RUNS / name
+
+
+def numbered_files(folder: Path) -> list[Path]:
+    """The checkpoints, maps or snapshots in a folder, oldest first. Users' own are left out."""
+    return sorted(path for path in folder.glob("*.h5") if path.stem.isdecimal())
+
+
+def holds_run(folder: Path) -> bool:
+    """Whether a run has begun in this folder."""
+    return (folder / STATUS).exists() or any((folder / CHECKPOINTS).glob("*.h5"))
+
+
+def resume_command(folder: Path) -> str:
+    """What to type to continue a run."""
+    return f"hpc run {shlex.quote(str(folder))} --resume"
+
+
+def check_usable(folder: Path, resume: bool) -> None:
+    """Refuse a folder in which this run would overwrite something."""
+    with _writing(folder):
+        if holds_run(folder):
+            if not resume:
+                raise InputError(
+                    f"{folder} already holds a run. Continue it with --resume, or choose another "
+                    "folder with --out."
+                )
+            return
+        ours = (CASE, SUMMARY, RESULT, "*.png", "*.gif", "*.xdmf", "*/[0-9][0-9][0-9]*.h5")
+        if found := [path for pattern in ours for path in folder.glob(pattern)]:
+            raise InputError(
+                f"{folder} holds {found[0].relative_to(folder)}, which a run might overwrite. "
+                "Choose a new or empty folder with --out."
+            )
+
+
+@contextlib.contextmanager
+def holding(folder: Path, resume: bool) -> Iterator[None]:
+    """Keep other runs out. The system drops the lock when its process dies."""
+    with _writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = (folder / _LOCK).open("ab")
+    with lock:
+        deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
+        while not _try_lock(lock, fcntl.LOCK_EX):
+            if time.monotonic() > deadline:
+                raise InputError(f"{folder} is in use by a run that is still going.")
+            time.sleep(0.05)
+        check_usable(folder, resume)
+        if holds_run(folder):
+            remove_partials(folder)
+        yield
+
+
+def discard_if_unused(folder: Path) -> None:
+    """Remove a folder of our own choosing in which no run began."""
+    with contextlib.suppress(OSError):
+        if {path.name for path in folder.iterdir()} <= {_LOCK}:
+            (folder / _LOCK).unlink(missing_ok=True)
+            folder.rmdir()
+
+
+def write_json(path: Path, content: dict[str, Any], durable: bool = True) -> None:
+    """Replace one of the folder's JSON files."""
+    text = json.dumps({"format_version": FORMAT_VERSION, **content}, indent=2, allow_nan=False)
+    write_text(path, text + "\n", durable)
+
+
+def read_status(folder: Path) -> dict[str, Any]:
+    """The last status written; its state is "killed" if it claims to run but nothing does."""
+    try:
+        status: dict[str, Any] = json.loads((folder / STATUS).read_bytes())
+    except (OSError, ValueError):
+        return {"state": "unknown" if holds_run(folder) else "no run"}
+    if status["state"] == "running" and not _is_held(folder):
+        status["state"] = "killed"
+    return status
+
+
+def _is_held(folder: Path) -> bool:
+    try:
+        with (folder / _LOCK).open("rb") as lock:
+            return not _try_lock(lock, fcntl.LOCK_SH)
+    except OSError:
+        return False
+
+
+def _try_lock(file: BinaryIO, kind: int) -> bool:
+    try:
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
+    except OSError as error:
+        # Some cluster file systems have no locks at all; that must not keep a run from starting.
+        return error.errno not in (errno.EAGAIN, errno.EACCES)
+    return True
+
+
+def _numbered(name: str) -> dict[int, Path]:
+    matches = (
+        re.fullmatch(rf"{re.escape(name)}(?:-(\d+))?", path.name) for path in _RUNS.glob("*")
+    )
+    return {int(match[1] or 1): _RUNS / match[0] for match in matches if match}
+
+
+@contextlib.contextmanager
+def _writing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {folder}: {error.strerror}. Choose another folder with --out."
+        ) from None

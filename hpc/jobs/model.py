@@ -1,0 +1,51 @@
+"""What a case is made of. Defaults, units and descriptions are written once, on these models."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
+
+
+class Section(BaseModel):
+    """A table of a case file. The docstring under each key is its documentation."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False
+    )
+
+
+class Case(Section):
+    """The keys that every job has."""
+
+    job: str
+    """Which job runs this case."""
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    """The same seed gives the same random numbers on any number of ranks."""
+
+
+class CheckpointTimes(Section):
+    """When the state is saved, besides at the end and on a signal. This never changes a step."""
+
+    every: float | None = Field(default=None, gt=0)
+    """Save after the first step that reaches each multiple of this model time."""
+    wall_seconds: float = Field(default=600.0, gt=0)
+    """Save after this many seconds of running without a checkpoint."""
+
+
+def _beside_case_file(path: Path, info: ValidationInfo) -> Path:
+    context = info.context or {}
+    typed = path in map(Path, context.get("typed", ()))
+    folder: Path = Path() if typed else context.get("folder", Path())
+    return (folder / path.expanduser()).resolve()
+
+
+def _as_text(value: Any) -> Any:
+    return repr(value) if type(value) in (int, float) else value
+
+
+InputPath = Annotated[Path, AfterValidator(_beside_case_file)]
+"""A path relative to the case file."""
+Formula = Annotated[str, BeforeValidator(_as_text), Field(max_length=4000)]
+"""Arithmetic, as text or as a plain number."""
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]

@@ -1,0 +1,67 @@
+"""What a run would use, and refusing one that cannot fit."""
+
+from dataclasses import dataclass
+
+from hpc.jobs.job import Estimate, Resources
+from hpc.jobs.model import Case
+from hpc.jobs.registry import load_job
+from hpc.runtime.device import DeviceName, find_gpus
+from hpc.runtime.errors import InputError
+from hpc.runtime.launcher import launched_size
+from hpc.runtime.ranks import world
+from hpc.runtime.resources import format_bytes, usable_cores, usable_memory
+
+INTERPRETER_BYTES = 300 * 10**6
+"""Python, its libraries and the compiler, on each rank."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A case's resources, and what it would take of them."""
+
+    resources: Resources
+    estimate: Estimate
+
+    def describe(self) -> dict[str, str]:
+        """The lines of `--dry-run`."""
+        ranks, each = self.resources.ranks, self.estimate.memory_per_rank + INTERPRETER_BYTES
+        return {
+            "ranks": f"{ranks}",
+            **self.estimate.notes,
+            "memory": f"{format_bytes(each * ranks)} ({format_bytes(each)} a rank)",
+            "disk": format_bytes(self.estimate.disk),
+            "core-hours": f"about {self.estimate.core_hours:.2g}",
+        }
+
+    def check_fits(self) -> None:
+        """Refuse a run that would exhaust this node's memory, or one of its GPUs'."""
+        arrays, sharing = self.estimate.memory_per_rank, self.resources.ranks_per_node
+        if self.resources.device == "gpu":
+            cards = [memory for _, memory in find_gpus()]
+            place, needed, free = "GPU", arrays * -(-sharing // len(cards)), min(cards)
+        else:
+            place, needed, free = "node", (arrays + INTERPRETER_BYTES) * sharing, usable_memory()
+        if needed > free:
+            raise InputError(
+                f"This run needs {format_bytes(needed)} of memory on a {place} that has "
+                f"{format_bytes(free)} available. Lower {self.estimate.size_key}, or spread the "
+                f"run over more {place}s; --dry-run with --ranks shows what that takes."
+            )
+
+
+def make_plan(case: Case, ranks: int | None, device: DeviceName) -> Plan:
+    """Take the launcher's ranks, or those asked for, or else as many local cores as are useful."""
+    job = load_job(case.job)
+    if ranks is not None and ranks < 1:
+        raise InputError(f"--ranks {ranks} must be at least 1.")
+    if launched_size() is None:
+        available = usable_cores() if device == "cpu" else len(find_gpus())
+        count = ranks or job.useful_ranks(case, available)
+        resources = Resources(count, count, device)
+    elif ranks in (None, world().size):
+        resources = Resources(world().size, int(world().max(world().node.size)), device)
+    else:
+        raise InputError(
+            f"--ranks {ranks} differs from the launcher's {world().size}. Leave it out."
+        )
+    return Plan(resources, job.estimate(case, resources))

@@ -1,0 +1,96 @@
+"""What a job is handed while it runs: its folder, its ranks, and ways to report."""
+
+import contextlib
+import sys
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from hpc.io.atomic import write_text
+from hpc.jobs.casefile import dump_case, flatten, plain
+from hpc.jobs.folder import CASE, STATUS, SUMMARY, read_status, write_json
+from hpc.jobs.model import Case
+from hpc.jobs.registry import load_job
+from hpc.runtime.device import DeviceName
+from hpc.runtime.errors import InputError
+from hpc.runtime.progress import Progress
+from hpc.runtime.ranks import Ranks
+
+_STATUS_SECONDS = 2.0
+
+
+@dataclass
+class Run:
+    """One attempt at a case. Only the root prints and writes the status."""
+
+    case: Case
+    folder: Path
+    ranks: Ranks
+    device: DeviceName = "cpu"
+    quiet: bool = False
+    stop_requested: bool = False
+    """Set by a signal on this rank. The job should save its state and raise `Stopped`."""
+    begun: bool = False
+    _status: dict[str, Any] = field(default_factory=dict)
+    _progress: Progress | None = None
+    _next_status: float = 0.0
+
+    def begin(self) -> None:
+        """Mark the folder as this run's. Until this call, bad input leaves the folder as it was."""
+
+        def mark() -> None:
+            earlier = read_status(self.folder)
+            kept: dict[str, Any] = {
+                key: earlier[key] for key in ("checkpointed", "progress") if key in earlier
+            }
+            self._status = {"job": self.case.job, "state": "running", "progress": 0.0, **kept}
+            write_json(self.folder / STATUS, self._status)
+            write_text(self.folder / CASE, dump_case(self.case))
+            (self.folder / SUMMARY).unlink(missing_ok=True)  # It describes an earlier end.
+
+        self.ranks.on_root(mark)
+        self.begun = True
+
+    def say(self, message: str) -> None:
+        """Print a line, once."""
+        if self.ranks.is_root and not self.quiet:
+            print(message, file=sys.stderr, flush=True)
+
+    def report(self, done: float, total: float, detail: str) -> None:
+        """Show progress. This is cheap enough to call at every step."""
+        if not self.ranks.is_root:
+            return
+        self._progress = self._progress or Progress(total, self.quiet)
+        self._progress.update(done, detail)
+        left = self._progress.seconds_left
+        self._status |= {"progress": min(done / total, 1), "detail": detail, "seconds_left": left}
+        if time.monotonic() >= self._next_status:
+            self.note()
+        if done >= total:
+            self._progress.close()
+
+    def note(self, **changes: Any) -> None:
+        """Update what `hpc status` shows. Failing to is no reason to end a run."""
+        if "state" in changes and self._progress:
+            self._progress.close()
+        if self.ranks.is_root and self.begun:
+            self._status |= changes
+            self._next_status = time.monotonic() + _STATUS_SECONDS
+            with contextlib.suppress(OSError):
+                write_json(self.folder / STATUS, self._status, durable=bool(changes))
+
+
+def check_same_run(stored: Case, case: Case, origin: Path) -> None:
+    """Refuse to resume, as `case`, what was stored for a case that differs where it matters."""
+    before, now = flatten(plain(stored)), flatten(plain(case))
+    free = load_job(case.job).resumable
+    for key in now | before:
+        if before.get(key) != now.get(key) and not f"{key}.".startswith(
+            tuple(f"{k}." for k in free)
+        ):
+            raise InputError(
+                f"{origin} belongs to another case: {key} is {before.get(key, 'not set')} there "
+                f"and {now.get(key, 'not set')} here. Use another --out; --resume may change only "
+                f"{', '.join(free) or 'nothing'}."
+            )

@@ -1,0 +1,124 @@
+"""`hpc.run`: check a case, choose its folder and its ranks, and run it."""
+
+import pickle
+import sys
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hpc.jobs.casefile import CaseSource, load_case, locate
+from hpc.jobs.execute import Request, execute, read_summary
+from hpc.jobs.folder import (
+    RESULT,
+    check_usable,
+    discard_if_unused,
+    holds_run,
+    latest_folder,
+    new_folder,
+    resume_command,
+)
+from hpc.jobs.job import Summary
+from hpc.jobs.model import Case
+from hpc.jobs.plan import make_plan
+from hpc.runtime.device import DeviceName
+from hpc.runtime.errors import RunError
+from hpc.runtime.launcher import run_on_ranks
+from hpc.runtime.ranks import failing_together, world
+
+if TYPE_CHECKING:
+    import xarray
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A run that has ended well."""
+
+    folder: Path
+    summary: Summary
+
+    def result(self) -> "xarray.Dataset":
+        """The contents of result.h5."""
+        import xarray
+
+        return xarray.load_dataset(self.folder / RESULT, engine="h5netcdf")
+
+
+def run(
+    case: CaseSource,
+    out: str | Path | None = None,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    ranks: int | None = None,
+    device: DeviceName = "cpu",
+    resume: bool = False,
+    quiet: bool = False,
+    figures: bool = True,
+) -> Finished:
+    """Do from Python what `hpc run` does.
+
+    Args:
+        case: A case file, a run folder, a bundled case's name, a mapping or a job's model.
+        out: The run's folder. By default a new one under runs/.
+        settings: Dotted keys and their values, which replace the case's.
+        ranks: How many local ranks to start. By default a launcher's, or else the useful cores.
+        device: Where kernels run.
+        resume: Continue the run that the folder holds, if it holds one.
+        quiet: Print no progress.
+        figures: Draw the figures at the end.
+
+    Raises:
+        InputError: The case, the folder or the resources cannot be used; nothing was changed.
+        Stopped: A signal stopped the run after a checkpoint.
+        RunError: The run failed for the reason given.
+    """
+    everyone = world()
+    with failing_together(everyone):
+        checked = everyone.on_root(lambda: load_case(case, settings))
+        plan = make_plan(checked, ranks, device)
+        everyone.together(plan.check_fits)
+        folder = everyone.on_root(lambda: _choose_folder(case, checked, out, resume))
+        request = Request(checked, folder, device, resume, quiet, figures)
+        count = plan.resources.ranks
+        if everyone.is_root and not quiet:
+            where = f"{count} rank{'s' * (count > 1)}"
+            print(f"{checked.job} on {where}, into {folder}", file=sys.stderr, flush=True)
+        try:
+            if count == everyone.size:
+                execute(request, everyone)
+            else:
+                _execute_on_new_ranks(request, count)
+        finally:
+            if out is None and everyone.is_root:
+                discard_if_unused(folder)
+        return Finished(folder, everyone.on_root(lambda: read_summary(folder)))
+
+
+def _choose_folder(source: CaseSource, case: Case, out: str | Path | None, resume: bool) -> Path:
+    file = locate(source) if isinstance(source, str | Path) else None
+    name = file.stem if file and file.stem != "case" else case.job
+    if out is not None:
+        folder = Path(out).expanduser()
+    elif not resume:
+        return new_folder(name)
+    else:
+        folder = file.parent if file and holds_run(file.parent) else latest_folder(name)
+    check_usable(folder, resume)
+    return folder
+
+
+def _execute_on_new_ranks(request: Request, count: int) -> None:
+    with tempfile.TemporaryDirectory(prefix="hpc-") as name:
+        mailbox = Path(name)
+        (mailbox / "request").write_bytes(pickle.dumps(request))
+        # -P keeps a user's own files in the working folder from being imported in place of ours.
+        program = ["-P", "-m", "hpc.jobs.rank", name]
+        status = run_on_ranks(count, program, (mailbox / "listening").exists)
+        if (mailbox / "failure").exists():
+            raise pickle.loads((mailbox / "failure").read_bytes())
+    if status:
+        raise RunError(
+            f"A rank died (mpiexec gave status {status}). What was saved is safe. Continue with: "
+            f"{resume_command(request.folder)}"
+        )

@@ -1,0 +1,183 @@
+"""The time loop of every solver: steps, outputs, checkpoints, signals and resuming."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, fields
+from typing import NamedTuple, Protocol
+
+import h5py
+
+from hpc.io.store import Variable
+from hpc.jobs.checkpoints import restore_checkpoint, save_checkpoint
+from hpc.jobs.folder import resume_command
+from hpc.jobs.model import CheckpointTimes
+from hpc.jobs.run import Run
+from hpc.runtime.clock import next_multiple, reached
+from hpc.runtime.errors import InputError, RunError, Stopped
+
+_PUBLISH_SECONDS = 10.0
+_PUBLISH_SHARE = 0.01
+
+
+class Solver(Protocol):
+    """A state that moves forward in time."""
+
+    time: float
+    steps: int
+
+    def step_towards(self, target: float) -> None:
+        """Take one step, which must depend on nothing but the state and the target."""
+
+    def check(self) -> None:
+        """Raise a `RunError` on all ranks if the state is not worth keeping."""
+
+
+class Output(NamedTuple):
+    """Something recorded at the multiples of `every` (if given) and at the end."""
+
+    every: float | None
+    record: Callable[[], None]
+
+
+class Experiment(Protocol):
+    """A solver together with what is recorded of it."""
+
+    @property
+    def solver(self) -> Solver: ...
+
+    @property
+    def outputs(self) -> Sequence[Output]: ...
+
+    def start(self) -> None:
+        """Build the first state."""
+
+    def state(self) -> dict[str, Variable]:
+        """All that is needed to go on, records included."""
+
+    def restore(self, file: h5py.File) -> None:
+        """Read back what `state` gave, without communicating."""
+
+    def prepare(self) -> None:
+        """Get ready to step: compile, and drop any files from after the present state."""
+
+    def publish(self) -> None:
+        """Write the result so far."""
+
+
+@dataclass
+class Timings:
+    """Seconds spent over all the attempts that led to the present state."""
+
+    stepping_seconds: float = 0.0
+    output_seconds: float = 0.0
+    checkpoint_seconds: float = 0.0
+
+    @contextlib.contextmanager
+    def of(self, name: str) -> Iterator[None]:
+        """Add a block's time to one of the totals."""
+        began = time.perf_counter()
+        yield
+        setattr(self, name, getattr(self, name) + time.perf_counter() - began)
+
+
+class TimeLoop:
+    """Takes an experiment to time `end`, from its last checkpoint if it has one."""
+
+    def __init__(
+        self, run: Run, experiment: Experiment, end: float, times: CheckpointTimes
+    ) -> None:
+        self._run, self._experiment, self._end, self._times = run, experiment, end, times
+        self._solver = experiment.solver
+        self._timings = Timings()
+        self._saved_steps = -1
+        self._next_save = self._next_publish = 0.0
+
+    def run(self) -> dict[str, float]:
+        """Returns the time, steps and timings for the summary."""
+        self._begin()
+        solver, outputs = self._solver, self._experiment.outputs
+        try:
+            while not reached(solver.time, self._end):
+                due = [min(next_multiple(solver.time, each.every), self._end) for each in outputs]
+                save_at = next_multiple(solver.time, self._times.every)
+                with self._timings.of("stepping_seconds"):
+                    solver.step_towards(min(due, default=self._end))
+                for output, moment in zip(outputs, due, strict=True):
+                    if reached(solver.time, moment):
+                        self._record(output)
+                if not reached(solver.time, self._end):
+                    self._between_steps(reached(solver.time, save_at))
+            self._save()
+        except RunError:
+            self._publish()
+            raise
+        self._publish()
+        self._report()
+        return {"time": solver.time, "steps": solver.steps, **asdict(self._timings)}
+
+    def _begin(self) -> None:
+        resumed = restore_checkpoint(self._run, self._restore)
+        if not resumed:
+            self._experiment.start()
+        elif not reached(self._end, self._solver.time):
+            raise InputError(
+                f"time.end = {self._end:g} is before t = {self._solver.time:g}, which "
+                f"{self._run.folder} has reached. Raise it with --set time.end=..."
+            )
+        self._run.begin()
+        self._experiment.prepare()
+        for output in self._experiment.outputs:
+            if output.every and not resumed:
+                self._record(output)
+        self._publish()
+        self._next_save = time.monotonic() + self._times.wall_seconds
+        self._report()
+
+    def _between_steps(self, save_due: bool) -> None:
+        """Clocks and signals differ between ranks, so they agree on what to do first."""
+        self._report()
+        now = time.monotonic()
+        wishes = self._run.stop_requested, now >= self._next_save, now >= self._next_publish
+        stop, save, publish = self._run.ranks.max(wishes)
+        if stop or save or save_due:
+            self._save()
+        if stop:
+            raise Stopped(
+                f"Stopped at t = {self._solver.time:g} with a checkpoint. Continue with: "
+                f"{resume_command(self._run.folder)}"
+            )
+        if publish:
+            self._publish()
+
+    def _record(self, output: Output) -> None:
+        with self._timings.of("output_seconds"):
+            output.record()
+
+    def _publish(self) -> None:
+        began = time.monotonic()
+        with self._timings.of("output_seconds"):
+            self._experiment.publish()
+        pause = (time.monotonic() - began) / _PUBLISH_SHARE
+        self._next_publish = began + max(_PUBLISH_SECONDS, pause)
+
+    def _save(self) -> None:
+        solver = self._solver
+        if solver.steps != self._saved_steps:
+            with self._timings.of("checkpoint_seconds"):
+                solver.check()
+                attributes = {"time": solver.time, "steps": solver.steps, **asdict(self._timings)}
+                save_checkpoint(self._run, solver.steps, self._experiment.state(), attributes)
+        self._saved_steps = solver.steps
+        self._next_save = time.monotonic() + self._times.wall_seconds
+
+    def _restore(self, file: h5py.File) -> None:
+        self._experiment.restore(file)
+        self._solver.time = float(file.attrs["time"])
+        self._solver.steps = self._saved_steps = int(file.attrs["steps"])
+        self._timings = Timings(*(float(file.attrs[each.name]) for each in fields(Timings)))
+
+    def _report(self) -> None:
+        solver = self._solver
+        done = self._end if reached(solver.time, self._end) else solver.time
+        self._run.report(done, self._end, f"t = {done:.4g} of {self._end:g}, step {solver.steps}")

@@ -1,0 +1,1 @@
+"""Ranks and decomposition, kernels and devices, FFTs, random streams, signals and progress."""

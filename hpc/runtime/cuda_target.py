@@ -1,0 +1,143 @@
+"""Kernels as CUDA source, through cupyx.jit. All our uses of CuPy's private names are here.
+
+Nothing here needs a GPU, so the generated source can be compiled and checked anywhere.
+"""
+
+import itertools
+import math
+import warnings
+from collections.abc import Iterator
+from functools import cache
+from types import FunctionType
+from typing import Any, NamedTuple
+from unittest import mock
+
+import cupy
+import numpy as np
+from cupyx import jit
+from cupyx.jit import _compile, _cuda_typerules, _cuda_types, _internal_types
+
+from hpc.runtime.kernels import Kernel, clone, is_cell, used_globals
+
+ENTRY = "launch"
+
+
+class CudaSource(NamedTuple):
+    """A kernel whose entry point takes the four ints of its box, then its flattened arguments."""
+
+    code: str
+    options: tuple[str, ...]
+
+
+class _Record(_cuda_types.Tuple):  # type: ignore[misc]
+    """A tuple argument, whose parts can be read by name if it is a NamedTuple."""
+
+    def __init__(self, types: list[Any], names: tuple[str, ...]) -> None:
+        super().__init__(types)
+        self._names = names
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self._names:
+            raise AttributeError(name)
+        place = self._names.index(name)
+
+        def read(_: object, record: Any) -> Any:
+            return _internal_types.Data(f"STD::get<{place}>({record.code})", self.types[place])
+
+        return read.__get__(self)
+
+    def __eq__(self, other: object) -> bool:
+        return str(self) == str(other) and self._names == getattr(other, "_names", ())
+
+    def __hash__(self) -> int:
+        return hash(str(self))
+
+
+def argument_type(value: Any, real: np.dtype[Any]) -> Any:
+    """The CUDA type of an argument. Floats take the device's precision, and ints 32 bits."""
+    if isinstance(value, tuple):
+        parts = [argument_type(part, real) for part in value]
+        return _Record(parts, getattr(value, "_fields", ()))
+    if isinstance(value, np.ndarray | cupy.ndarray):
+        # Ghost cells lie outside a view, so leave room below the limit of 32-bit offsets.
+        span = sum((size + 4) * step for size, step in zip(value.shape, value.strides, strict=True))
+        return _cuda_types.CArray(value.dtype, value.ndim, False, span < 2**31)
+    return _cuda_types.Scalar(scalar(value, real).dtype)
+
+
+def scalar(value: Any, real: np.dtype[Any]) -> Any:
+    """A number as the type that kernels give it."""
+    if isinstance(value, float):
+        return real.type(value)
+    if isinstance(value, bool | np.generic):
+        return np.asarray(value)[()]
+    return np.int32(value) if abs(value) < 2**31 else np.int64(value)
+
+
+@cache
+def cuda_source(kernel: Kernel, real: np.dtype[Any], types: tuple[Any, ...]) -> CudaSource:
+    """Transpile a kernel for arguments of these types, and add its entry point."""
+    index = _Record([_cuda_types.int32] * 3, ())
+    with (
+        warnings.catch_warnings(),
+        mock.patch.object(_cuda_types.Tuple, "__hash__", lambda kind: hash(str(kind))),
+        mock.patch.object(
+            _cuda_typerules, "get_ctype_from_scalar", lambda _, value: argument_type(value, real)
+        ),
+    ):
+        warnings.filterwarnings("ignore", "Decorator .* may not supported")
+        result = _compile.transpile(
+            _bind(kernel.function), ["__device__"], "numpy", (index, *types), _cuda_types.void
+        )
+    entry = _entry_point(result.func_name, kernel.along, types)
+    return CudaSource(f"#include <cupy/carray.cuh>\n{result.code}\n{entry}", result.options)
+
+
+@cache
+def _bind(function: FunctionType) -> Any:
+    names: dict[str, Any] = {"abs": cupy.abs}
+    for name, value in used_globals(function).items():
+        if is_cell(value):
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", FutureWarning)  # cupyx.jit is "experimental"
+                names[name] = jit.rawkernel(mode="numpy", device=True)(_bind(value))
+        elif value is math:
+            names[name] = cupy
+    return clone(function, names)
+
+
+def _entry_point(function: str, along: int | None, types: tuple[Any, ...]) -> str:
+    """One thread for each index of the box, or for each line along the kernel's ordered axis."""
+    parameters = ["int first", "int last", "int rows", "int columns"]
+    numbers: Iterator[int] = itertools.count()
+
+    def regroup(kind: Any) -> str:
+        if isinstance(kind, _Record):
+            return f"{kind}({', '.join(map(regroup, kind.types))})"
+        name = f"leaf{next(numbers)}"
+        parameters.append(f"{kind} {name}")
+        return name
+
+    arguments = ", ".join(map(regroup, types))
+    axes = [("j", "first", "last", "z"), ("k", "0", "rows", "y"), ("i", "0", "columns", "x")]
+    loops = [
+        f"for (int {index} = {low} + blockIdx.{axis} * blockDim.{axis} + threadIdx.{axis}; "
+        f"{index} < {high}; {index} += gridDim.{axis} * blockDim.{axis})"
+        for number, (index, low, high, axis) in enumerate(axes)
+        if number != along
+    ]
+    if along is not None:
+        index, low, high, _ = axes[along]
+        loops.append(f"for (int {index} = {low}; {index} < {high}; ++{index})")
+    body = "\n  ".join([*loops, f"{function}(STD::make_tuple(j, k, i), {arguments});"])
+    return f'extern "C" __global__ void {ENTRY}({", ".join(parameters)}) {{\n  {body}\n}}\n'
+
+
+def launch_shape(along: int | None, box: tuple[int, int, int]) -> tuple[tuple[int, ...], ...]:
+    """The grid and the block, as (x, y, z), that cover a box of (planes, rows, columns)."""
+    threads = {None: (2, 4, 32), 0: (1, 4, 32), 1: (4, 1, 32), 2: (4, 32, 1)}[along]
+    blocks = [
+        1 if axis == along else min(math.ceil(size / each), 65535)
+        for axis, (size, each) in enumerate(zip(box, threads, strict=True))
+    ]
+    return tuple(blocks[::-1]), threads[::-1]

@@ -1,0 +1,102 @@
+"""Where arrays live and kernels run: what the CPU and the GPU have in common."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from hpc.runtime.errors import InputError
+from hpc.runtime.kernels import Array, Index, Kernel
+
+DeviceName: TypeAlias = Literal["cpu", "gpu"]
+Launch: TypeAlias = Callable[..., None]
+"""`launch(planes, *rest)` runs a bound kernel on a range of axis 0, with its last arguments."""
+
+# A block of a dozen fields of this many bytes stays in one core's share of the last-level cache,
+# and is long enough to hide the cost of launching it from Python.
+BLOCK_BYTES = 384 * 1024
+
+
+class Device(ABC):
+    """Allocates arrays, and compiles and launches kernels, in one floating-point precision."""
+
+    xp: Any
+    """The array library: NumPy or CuPy."""
+
+    def __init__(self, precision: DTypeLike) -> None:
+        self.real: np.dtype[Any] = np.dtype(precision)
+
+    @abstractmethod
+    def zeros(self, shape: tuple[int, ...], dtype: DTypeLike | None = None) -> Array:
+        """A new array that starts on a cache line."""
+
+    @abstractmethod
+    def to_host(self, array: Array) -> NDArray[Any]:
+        """The array's values in NumPy; no copy if they are there already."""
+
+    @abstractmethod
+    def bind(self, kernel: Kernel, shape: Index, *arguments: Any) -> Launch:
+        """Fix a kernel's box and first arguments, so that launching it costs microseconds."""
+
+    @abstractmethod
+    def block_planes(self, plane_cells: int, planes: int) -> int:
+        """How many planes a chain of kernels should take at a time."""
+
+    @abstractmethod
+    def plan_row_fft(self, rows: Array, modes: Array) -> tuple[Callable[[], None], ...]:
+        """Unnormalised real FFTs along the last axis: rows to modes, and modes to rows.
+
+        `modes` is real, with the two parts of each coefficient side by side. Either transform may
+        overwrite its input.
+        """
+
+    @abstractmethod
+    def exclusive(self) -> AbstractContextManager[object]:
+        """A context in which libraries use this device alone, and start no threads of their own."""
+
+    def array(self, values: Any) -> Array:
+        """A contiguous copy of host values, on this device and in its precision."""
+        return self.xp.array(values, dtype=self.real, order="C")
+
+    def run(self, kernel: Kernel, shape: Index, *arguments: Any) -> None:
+        """Run a kernel once over a whole box."""
+        self.bind(kernel, shape, *arguments)(range(shape[0]))
+
+
+def cpu_block_planes(plane_bytes: int, planes: int) -> int:
+    """The planes in each of the fewest equal blocks that fit the cache."""
+    return math.ceil(planes / math.ceil(planes / max(1, BLOCK_BYTES // plane_bytes)))
+
+
+def find_gpus() -> list[tuple[str, int]]:
+    """The name and bytes of memory of each GPU. Having none is an error that says why."""
+    try:
+        import cupy
+    except ImportError:
+        raise InputError(
+            'A GPU needs CuPy. In the source folder, run: pip install ".[cuda12]" (or cuda13).'
+        ) from None
+    runtime = cupy.cuda.runtime
+    try:
+        cards = [runtime.getDeviceProperties(card) for card in range(runtime.getDeviceCount())]
+    except RuntimeError as error:
+        raise InputError(
+            f"CuPy finds no usable GPU ({error}). Use a node that has one, or --device cpu."
+        ) from None
+    return [(card["name"].decode(), card["totalGlobalMem"]) for card in cards]
+
+
+def open_device(name: DeviceName, precision: DTypeLike = "float64", local_rank: int = 0) -> Device:
+    """The named device. Without a usable GPU, "gpu" is an error and never a fallback."""
+    if name == "gpu":
+        find_gpus()
+        from hpc.runtime.gpu import Gpu
+
+        return Gpu(precision, local_rank)
+    from hpc.runtime.cpu import Cpu
+
+    return Cpu(precision)

@@ -1,0 +1,86 @@
+"""A GPU as a device: CuPy arrays, generated CUDA kernels and cuFFT."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any
+
+import cupy
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from hpc.runtime.cuda_target import (
+    ENTRY,
+    CudaSource,
+    argument_type,
+    cuda_source,
+    launch_shape,
+    scalar,
+)
+from hpc.runtime.device import Device, Launch
+from hpc.runtime.kernels import Array, Index, Kernel, leaves
+
+
+class Gpu(Device):
+    """One of the node's GPUs, chosen by the rank's place on the node."""
+
+    xp = cupy
+
+    def __init__(self, precision: DTypeLike, local_rank: int) -> None:
+        super().__init__(precision)
+        self._card = cupy.cuda.Device(local_rank % cupy.cuda.runtime.getDeviceCount())
+        self._card.use()
+
+    def zeros(self, shape: tuple[int, ...], dtype: DTypeLike | None = None) -> Array:
+        return self.xp.zeros(shape, dtype or self.real)
+
+    def to_host(self, array: Array) -> NDArray[Any]:
+        return np.asarray(cupy.asnumpy(array))
+
+    def bind(self, kernel: Kernel, shape: Index, *arguments: Any) -> Launch:
+        fixed, entry = self._flatten(arguments), None
+
+        def launch(planes: range, *rest: Any) -> None:
+            nonlocal entry
+            if entry is None:
+                types = tuple(argument_type(value, self.real) for value in arguments + rest)
+                entry = self.load(cuda_source(kernel, self.real, types))
+            box = (len(planes), shape[1], shape[2])
+            if all(box):
+                limits = self._flatten((planes.start, planes.stop, shape[1], shape[2]))
+                entry(*launch_shape(kernel.along, box), limits + fixed + self._flatten(rest))
+
+        return launch
+
+    def load(self, source: CudaSource) -> Any:
+        """The callable entry point of some source."""
+        return _raw_kernel(source)
+
+    def block_planes(self, plane_cells: int, planes: int) -> int:
+        return planes
+
+    def plan_row_fft(self, rows: Array, modes: Array) -> tuple[Callable[[], None], ...]:
+        coefficients = modes.view(np.result_type(self.real, np.complex64))
+
+        def to_modes() -> None:
+            coefficients[...] = self.xp.fft.rfft(rows)
+
+        def to_rows() -> None:
+            rows[...] = self.xp.fft.irfft(coefficients, rows.shape[-1], norm="forward")
+
+        return to_modes, to_rows
+
+    def exclusive(self) -> AbstractContextManager[object]:
+        card: AbstractContextManager[object] = self._card
+        return card
+
+    def _flatten(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+        return tuple(
+            leaf if isinstance(leaf, self.xp.ndarray) else scalar(leaf, self.real)
+            for leaf in leaves(arguments)
+        )
+
+
+@cache
+def _raw_kernel(source: CudaSource) -> Any:
+    return cupy.RawKernel(source.code, ENTRY, options=source.options)
