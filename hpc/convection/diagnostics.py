@@ -188,4 +188,4 @@ class Diagnostics:
 
 
 def _at_centres(on_faces: NDArray[np.float64]) -> NDArray[np.float64]:
-    return (on_faces + np.append(on_faces[1:], 0)) / 2
+    return np.convolve(on_faces, [0.5, 0.5])[1:]

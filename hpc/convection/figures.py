@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 from numpy.typing import NDArray
 
-from hpc.convection.variables import TABLE
+from hpc.convection.variables import GLOSSARY
 from hpc.convection.vortices import Structure
 from hpc.io.store import open_file
 from hpc.jobs.figures import POSITIVE, SIGNED, figure, save_animation
@@ -17,6 +17,7 @@ from hpc.jobs.folder import MAPS, RESULT, numbered_files
 Data = dict[str, NDArray[Any]]
 
 SKY = LinearSegmentedColormap.from_list("sky", ["#0b2545", "#3d6a9b", "#b9cde0", "#ffffff"])
+_label = GLOSSARY.label
 _PIXELS = 1024
 _FRAMES = 100
 _SERIES = [
@@ -71,11 +72,6 @@ def show_clouds(axes: Any, data: Data) -> Any:
 
 def _brightest(values: NDArray[Any]) -> float:
     return max(float(np.quantile(abs(values), 0.9995)), 1e-6)
-
-
-def _label(name: str) -> str:
-    units = TABLE[name][1]
-    return name.replace("_", " ") + ("" if units == "1" else f" ({units})")
 
 
 def _from_above(axes: Any, data: Data, values: NDArray[Any], **look: Any) -> Any:

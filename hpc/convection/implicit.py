@@ -35,9 +35,9 @@ class _Factors(NamedTuple):
     upper: Array
 
 
-@kernel("new", reach=1)
-def _apply_pressure(at: Index, new: Flow, pressure: Array, mesh: Mesh, stage: Stage) -> None:
-    subtract_gradient(at, new, pressure, at, south(at), mesh, stage.weight * stage.dt)
+@kernel("updated", reach=1)
+def _apply_pressure(at: Index, updated: Flow, pressure: Array, mesh: Mesh, stage: Stage) -> None:
+    subtract_gradient(at, updated, pressure, at, south(at), mesh, stage.weight * stage.dt)
 
 
 @kernel("pressure")
@@ -65,16 +65,20 @@ def _factorise(at: Index, factors: _Factors, mesh: Mesh, fluid: Fluid, gamma_dt:
     _factor(2, factors, mesh.vertical, gamma_dt * fluid.viscosity, mesh.top)
 
 
-@kernel("new", along=Z)
-def _eliminate(at: Index, new: Array, old: Array, factors: _Factors, kind: int) -> None:
-    change = factors.pivot[kind, at[1]] * (new[at] - old[at])
-    new[at] = old[at] + change + factors.lower[kind, at[1]] * (new[below(at)] - old[below(at)])
+@kernel("updated", along=Z)
+def _eliminate(at: Index, updated: Array, old: Array, factors: _Factors, kind: int) -> None:
+    change = factors.pivot[kind, at[1]] * (updated[at] - old[at])
+    updated[at] = (
+        old[at] + change + factors.lower[kind, at[1]] * (updated[below(at)] - old[below(at)])
+    )
 
 
-@kernel("new", along=Z)
-def _substitute(at: Index, new: Array, old: Array, factors: _Factors, kind: int, top: int) -> None:
+@kernel("updated", along=Z)
+def _substitute(
+    at: Index, updated: Array, old: Array, factors: _Factors, kind: int, top: int
+) -> None:
     here = on_level(at, top - at[1])
-    new[here] += factors.upper[kind, here[1]] * (new[above(here)] - old[above(here)])
+    updated[here] += factors.upper[kind, here[1]] * (updated[above(here)] - old[above(here)])
 
 
 class ImplicitDiffusion:
@@ -90,20 +94,20 @@ class ImplicitDiffusion:
         self._factorise = device.bind(_factorise, (1, 1, 1), factors, mesh, fluid)
         self.update_pressure = device.bind(_update_pressure, grid.shape, self.pressure, potential)
         self._apply_pressure = {
-            new: device.bind(_apply_pressure, grid.shape, new.flow, self.pressure, mesh)
-            for new in registers
+            updated: device.bind(_apply_pressure, grid.shape, updated.flow, self.pressure, mesh)
+            for updated in registers
         }
         self._sweeps = {
-            (old, new): [
+            (old, updated): [
                 launch
-                for kind, after, before in zip((0, 0, 1, 1, 2), new.flow, old.flow, strict=True)
+                for kind, after, before in zip((0, 0, 1, 1, 2), updated.flow, old.flow, strict=True)
                 for launch in (
                     device.bind(_eliminate, grid.shape, after, before, factors, kind),
                     device.bind(_substitute, grid.shape, after, before, factors, kind, mesh.top),
                 )
             ]
             for chain in registers.chains
-            for old, new in pairwise(chain)
+            for old, updated in pairwise(chain)
         }
 
     def begin_stage(self, number: int, dt: float) -> None:
@@ -112,8 +116,8 @@ class ImplicitDiffusion:
         self._x_halo(range(len(self.pressure)))
         self._y_halo(self._stack)
 
-    def smooth(self, old: Register, new: Register, planes: range, stage: Stage) -> None:
+    def smooth(self, old: Register, updated: Register, planes: range, stage: Stage) -> None:
         """Turn the explicit stage on some planes into the implicit one."""
-        self._apply_pressure[new](planes, stage)
-        for sweep in self._sweeps[old, new]:
+        self._apply_pressure[updated](planes, stage)
+        for sweep in self._sweeps[old, updated]:
             sweep(planes)

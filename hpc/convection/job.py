@@ -14,8 +14,10 @@ def _run(case: ConvectionCase, run: Run) -> Summary:
     from hpc.jobs.timeloop import TimeLoop
 
     experiment = Convection(case, run)
-    timings = TimeLoop(run, experiment, case.time.end, case.checkpoint).run()
-    part, implicit = experiment.solver.part, experiment.solver.limit.implicit
+    solver = experiment.solver
+    loop = TimeLoop(run, experiment, case.time.end, case.checkpoint, lambda: solver.last_risky_step)
+    timings = loop.run()
+    part, implicit = solver.part, solver.limit.implicit
     return {
         **summarise(case, experiment.records),
         **timings,

@@ -1,5 +1,6 @@
 """Two-dimensional views of the state: maps from above, and vertical sections."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,6 +67,7 @@ class Views:
             _cut, shape, Section(*self._section), *self._state, simulation.fluid
         )
 
+    @cached_property
     def cloud_path(self) -> NDArray[Any]:
         """The vertical integral of cloud water, indexed [y, x]."""
         device, (planes, levels, columns) = self._simulation.device, self._simulation.part.shape
@@ -75,10 +77,11 @@ class Views:
         )
         return device.to_host(path)
 
-    def vorticity(self, height: float) -> NDArray[Any]:
-        """Vertical vorticity on the level nearest to a height."""
+    @cached_property
+    def low_vorticity(self) -> NDArray[Any]:
+        """Vertical vorticity in the inflow."""
         device, (planes, _, columns) = self._simulation.device, self._simulation.part.shape
-        level = self._simulation.geometry.level_at(height)
+        level = self._simulation.geometry.level_at(LOW)
         vorticity = device.zeros((planes, columns))
         device.run(_map_vorticity, (planes, 1, columns), vorticity, *self._state, level)
         return device.to_host(vorticity)

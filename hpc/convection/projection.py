@@ -7,27 +7,31 @@ from hpc.convection.mesh import Flow, Geometry, Mesh
 from hpc.convection.operators import divergence
 from hpc.convection.poisson import Poisson
 from hpc.convection.registers import Register, Registers
+from hpc.convection.vertical import Pairing
 from hpc.runtime.exchange import Shift
 from hpc.runtime.halo import Stack, x_halo
 from hpc.runtime.kernels import Array, Index, cell, kernel
 from hpc.runtime.stencil import below, in_ring, on_level, south, west
 
 
-@kernel("folded", reach=1)
-def _fold_divergence(at: Index, folded: Array, flow: Flow, mesh: Mesh, half: int) -> None:
-    lower = divergence(at, flow, mesh)
-    upper = divergence(on_level(at, mesh.top - at[1]), flow, mesh)
-    even = in_ring(at, folded)
-    folded[even] = lower + upper
-    folded[on_level(even, half + at[1])] = lower - upper
+@kernel("rows", reach=1)
+def _fold_divergence(
+    at: Index, rows: Array, flow: Flow, mesh: Mesh, pairing: Pairing, scale: float
+) -> None:
+    lower = scale * divergence(at, flow, mesh)
+    upper = scale * divergence(on_level(at, mesh.top - at[1]), flow, mesh)
+    place = in_ring(at, rows)
+    rows[on_level(place, pairing.first[at[1]])] = lower + pairing.mix * upper
+    rows[on_level(place, pairing.second[at[1]])] = pairing.mix * lower + pairing.sign * upper
 
 
 @kernel("potential")
-def _unfold(at: Index, potential: Array, folded: Array, top: int, half: int) -> None:
-    place, here = in_ring(at, folded), in_ring(at, potential)
-    even, odd = folded[place], folded[on_level(place, half + at[1])]
-    potential[here] = even + odd
-    potential[on_level(here, top - at[1])] = even - odd
+def _unfold(at: Index, potential: Array, rows: Array, pairing: Pairing, top: int) -> None:
+    place, here = in_ring(at, rows), in_ring(at, potential)
+    first = rows[on_level(place, pairing.first[at[1]])]
+    second = rows[on_level(place, pairing.second[at[1]])]
+    potential[here] = first + pairing.mix * second
+    potential[on_level(here, top - at[1])] = pairing.mix * first + pairing.sign * second
 
 
 @cell
@@ -62,16 +66,15 @@ class Projection:
         self.potential = ring.field(0)
         """The last few planes of dt times the pressure: see `in_ring`."""
 
-        halves = (planes, poisson.half, columns)
-        self._unfold = device.bind(
-            _unfold, halves, self.potential, poisson.folded, mesh.top, poisson.half
-        )
+        rows, pairing = poisson.vertical.levels, poisson.vertical.pairing
+        halves = (planes, len(pairing.first), columns)
+        self._unfold = device.bind(_unfold, halves, self.potential, rows, pairing, mesh.top)
         self._wrap_potential = x_halo(device, grid, ring, slice(0, 1), block + 1)
         self._fold, self._correct = {}, {}
         for register in registers:
             flow = register.flow
             self._fold[register] = device.bind(
-                _fold_divergence, halves, poisson.folded, flow, mesh, poisson.half
+                _fold_divergence, halves, rows, flow, mesh, pairing, poisson.scale
             )
             self._correct[register] = device.bind(_correct, grid.shape, flow, self.potential, mesh)
         self._southward = Shift(device, grid.along_y, (levels, columns), -1)

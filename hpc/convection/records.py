@@ -1,89 +1,18 @@
 """What a run accumulates: series, time means and vortex tracks."""
 
 import bisect
-from dataclasses import dataclass, field
 from typing import Any
 
 import h5py
-import numpy as np
-from numpy.typing import NDArray
 
 from hpc.convection.mesh import Geometry
-from hpc.convection.variables import coordinates, variable
+from hpc.convection.variables import GLOSSARY
 from hpc.convection.vortices import Vortex, link
 from hpc.io.store import Variable
+from hpc.jobs.records import Average, Series
 
 _TAKEOVER = 1.5
 """The followed vortex gives way to one that is this many times stronger."""
-
-
-@dataclass
-class Series:
-    """Columns of numbers that grow by a row at a time."""
-
-    dimension: str
-    columns: dict[str, list[Any]] = field(default_factory=dict)
-
-    def append(self, row: dict[str, Any]) -> None:
-        """Add a row."""
-        for name, value in row.items():
-            self.columns.setdefault(name, []).append(value)
-
-    def __len__(self) -> int:
-        return len(next(iter(self.columns.values()), ()))
-
-    def __getitem__(self, name: str) -> NDArray[Any]:
-        return np.array(self.columns.get(name, ()))
-
-    def variables(self) -> dict[str, Variable]:
-        """The columns, for a file."""
-        return {name: variable(name, self.dimension, self[name]) for name in self.columns}
-
-    def restore(self, file: h5py.File) -> None:
-        """Read back what `variables` gave."""
-        self.columns = {name: data[...].tolist() for name, data in _along(file, self.dimension)}
-
-
-@dataclass
-class Average:
-    """Running means of arrays. In a file their names get a prefix."""
-
-    prefix: str
-    dims: dict[str, str]
-    """Each array's dimensions, with those of all the others under "*"."""
-    remark: str
-    count: int = 0
-    means: dict[str, NDArray[np.float64]] = field(default_factory=dict)
-
-    def add(self, sample: dict[str, NDArray[np.float64]]) -> None:
-        """Take in a sample."""
-        self.count += 1
-        for name, values in sample.items():
-            mean = self.means.get(name, 0.0)
-            self.means[name] = mean + (values - mean) / self.count
-
-    def clear(self) -> None:
-        """Forget all samples."""
-        self.count, self.means = 0, {}
-
-    def variables(self) -> dict[str, Variable]:
-        """The means and their number of samples, for a file."""
-        means = {
-            self.prefix + name: variable(
-                name, self.dims.get(name, self.dims["*"]), mean, self.remark
-            )
-            for name, mean in self.means.items()
-        }
-        return means | {f"{self.prefix}samples": Variable((), self.count, "samples in the average")}
-
-    def restore(self, file: h5py.File) -> None:
-        """Read back what `variables` gave."""
-        self.count = int(file[f"{self.prefix}samples"][()])
-        self.means = {
-            name.removeprefix(self.prefix): data[...]
-            for name, data in file.items()
-            if name.startswith(self.prefix) and data.ndim
-        }
 
 
 class Records:
@@ -91,15 +20,18 @@ class Records:
 
     def __init__(self, axes: dict[str, Any]) -> None:
         self._axes = axes
-        self.series, self.maps, self.sightings = map(Series, ("time", "map_time", "sighting"))
-        self.profiles = Average("profile_", {"*": "z"}, ": mean over x, y and time")
+        self.series, self.maps, self.sightings = (
+            Series(GLOSSARY, dimension) for dimension in ("time", "map_time", "sighting")
+        )
+        self.profiles = Average(GLOSSARY, "profile_", {"*": "z"}, ": mean over x, y and time")
         self.spectra = Average(
+            GLOSSARY,
             "spectrum_",
             {"*": "height wavenumber", "cloud_path_variance": "wavenumber"},
-            ": time-mean share of each shell of wavenumbers",
+            ": time mean in each shell",
         )
         self.structure = Average(
-            "azimuthal_", {"*": "z radius"}, ": mean about the followed vortex"
+            GLOSSARY, "azimuthal_", {"*": "z radius"}, ": mean about the followed vortex"
         )
         self.followed = -1
         """The track of the vortex whose structure is being averaged."""
@@ -132,7 +64,7 @@ class Records:
 
     def variables(self) -> dict[str, Variable]:
         """Everything, for a file."""
-        variables = coordinates(**self._axes)
+        variables = GLOSSARY.coordinates(**self._axes)
         for part in self._parts:
             variables |= part.variables()
         return variables | {
@@ -146,12 +78,3 @@ class Records:
             part.restore(file)
         self.followed = int(file["followed_track"][()])
         self.snapshots = int(file["snapshot_count"][()])
-
-
-def _along(file: h5py.File, dimension: str) -> list[tuple[str, h5py.Dataset]]:
-    """The described variables whose one dimension this is."""
-    return [
-        (name, data)
-        for name, data in file.items()
-        if data.ndim == 1 and "units" in data.attrs and dimension in (name, *data.dims[0].keys())
-    ]

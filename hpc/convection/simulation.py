@@ -18,7 +18,7 @@ from hpc.convection.stepper import Stepper
 from hpc.runtime.clock import reached, step_towards
 from hpc.runtime.decomposition import Decomposition
 from hpc.runtime.device import DeviceName, open_device
-from hpc.runtime.errors import RunError
+from hpc.runtime.errors import BlowUpError
 from hpc.runtime.kernels import Array
 from hpc.runtime.ranks import Ranks, world
 
@@ -80,6 +80,8 @@ class Simulation:
             for state, *_ in self.registers.chains
         }
         self.time, self.steps = 0.0, 0
+        self.last_risky_step = -1
+        """The last step that was longer than is sure to be stable, as only a fixed one can be."""
         for field, walls in ((self.flow.D, physics.dry), (self.flow.M, physics.moist)):
             field[...] = self.device.array(np.interp(self.geometry.z, (0, 1), walls)[:, None])
         self.registers.chain[0].fill_ghosts()
@@ -99,7 +101,7 @@ class Simulation:
     def prepare(self) -> None:
         """Fill the ghost cells, and compile a step's kernels without changing the state."""
         self.registers.chain[0].fill_ghosts()
-        self.longest_step()
+        self.stable_step()
         with self.device.exclusive():
             self.stepper.rehearse()
 
@@ -151,15 +153,19 @@ class Simulation:
 
     def step_towards(self, target: float) -> None:
         """Take one of the equal steps that lead to `target`."""
-        dt, time = step_towards(self.time, target, self.longest_step())
+        stable = self.stable_step()
+        longest = self._stepping.step or self._stepping.safety * stable
+        dt, time = step_towards(self.time, target, longest)
+        if self._stepping.step and dt > stable:
+            self.last_risky_step = self.steps + 1
         with self.device.exclusive():
             if self.stepper.implicit and self.steps == 0:
                 self.stepper.stage(0, dt)  # Finds the first pressure, and changes nothing else.
             self.stepper.step(dt)
         self.time, self.steps = time, self.steps + 1
 
-    def longest_step(self) -> float:
-        """The case's fixed step, or else the longest safe one. Fails if the flow has run away."""
+    def stable_step(self) -> float:
+        """The longest step that is sure to be stable. Fails if the flow has run away."""
         self._peak[...] = 0
         self._find_peak[self.registers.chain[0]](range(self.part.shape[0]))
         # Kernels assume finite values, but the pressure solve spreads a NaN to every cell.
@@ -168,8 +174,7 @@ class Simulation:
         finest = max(*self.geometry.inverse_spacing, 1 / self.geometry.dz.min())
         if not rate < 3 * self._runaway_speed() * finest:
             raise self._blown_up()
-        stable = self.limit.longest(rate, self.bounds.buoyancy_range)
-        return self._stepping.step or self._stepping.safety * stable
+        return self.limit.longest(rate, self.bounds.buoyancy_range)
 
     def measure(self) -> Measurement:
         """The volume means and the profiles of the present state."""
@@ -196,7 +201,7 @@ class Simulation:
         dry, moist, *speeds = self.part.ranks.max(np.where(np.isnan(highs), np.inf, highs)).tolist()
         return Bounds(-dry[0], dry[1], -moist[0], moist[1], float(np.max(speeds)))
 
-    def _blown_up(self) -> RunError:
+    def _blown_up(self) -> BlowUpError:
         if step := self._stepping.step:
             stable = self.limit.longest(0, self.bounds.buoyancy_range)
             cause = (
@@ -208,4 +213,4 @@ class Simulation:
                 "The grid is probably too coarse for this Rayleigh number: add cells, set "
                 'grid.scalar_scheme = "bounded", or lower time.safety.'
             )
-        return RunError(f"The flow blew up by t = {self.time:.6g} (step {self.steps}). {cause}")
+        return BlowUpError(f"The flow blew up by t = {self.time:.6g} (step {self.steps}). {cause}")

@@ -34,33 +34,33 @@ def _blend(at: Index, start: Array, old: Array, tendency: float, stage: Stage) -
     return start[at] + stage.weight * (old[at] - start[at] + stage.dt * tendency)
 
 
-@kernel("new", reach=1)
+@kernel("updated", reach=1)
 def advance_velocity(
-    at: Index, new: Flow, old: Flow, start: Flow, mesh: Mesh, fluid: Fluid, stage: Stage
+    at: Index, updated: Flow, old: Flow, start: Flow, mesh: Mesh, fluid: Fluid, stage: Stage
 ) -> None:
     """A stage of u, v and w, before projection."""
-    new.u[at] = _blend(at, start.u, old.u, x_acceleration(at, old, mesh, fluid), stage)
-    new.v[at] = _blend(at, start.v, old.v, y_acceleration(at, old, mesh, fluid), stage)
-    new.w[at] = _blend(at, start.w, old.w, vertical_acceleration(at, old, mesh, fluid), stage)
+    updated.u[at] = _blend(at, start.u, old.u, x_acceleration(at, old, mesh, fluid), stage)
+    updated.v[at] = _blend(at, start.v, old.v, y_acceleration(at, old, mesh, fluid), stage)
+    updated.w[at] = _blend(at, start.w, old.w, vertical_acceleration(at, old, mesh, fluid), stage)
 
 
-@kernel("new", reach=1)
+@kernel("updated", reach=1)
 def advance_scalars(
-    at: Index, new: Flow, old: Flow, start: Flow, mesh: Mesh, fluid: Fluid, stage: Stage
+    at: Index, updated: Flow, old: Flow, start: Flow, mesh: Mesh, fluid: Fluid, stage: Stage
 ) -> None:
     """A stage of D and M."""
     dry = scalar_tendency(at, old.D, old, mesh, fluid)
     moist = scalar_tendency(at, old.M, old, mesh, fluid)
-    new.D[at] = _blend(at, start.D, old.D, dry, stage)
-    new.M[at] = _blend(at, start.M, old.M, moist, stage)
+    updated.D[at] = _blend(at, start.D, old.D, dry, stage)
+    updated.M[at] = _blend(at, start.M, old.M, moist, stage)
 
 
-@kernel("new", reach=2)
+@kernel("updated", reach=2)
 def advance_bounded_scalars(
-    at: Index, new: Flow, old: Flow, start: Flow, mesh: Mesh, fluid: Fluid, stage: Stage
+    at: Index, updated: Flow, old: Flow, start: Flow, mesh: Mesh, fluid: Fluid, stage: Stage
 ) -> None:
     """A stage of D and M with the bounded scheme."""
     dry = bounded_scalar_tendency(at, old.D, old, mesh, fluid)
     moist = bounded_scalar_tendency(at, old.M, old, mesh, fluid)
-    new.D[at] = _blend(at, start.D, old.D, dry, stage)
-    new.M[at] = _blend(at, start.M, old.M, moist, stage)
+    updated.D[at] = _blend(at, start.D, old.D, dry, stage)
+    updated.M[at] = _blend(at, start.M, old.M, moist, stage)

@@ -1,12 +1,15 @@
 """The headline numbers of a convection run."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from hpc.convection.case import ConvectionCase
 from hpc.convection.mesh import Geometry
-from hpc.convection.records import Records, Series
+from hpc.convection.records import Records
 from hpc.convection.vortices import Structure, describe, ring_radii
 from hpc.jobs.job import Summary
+from hpc.jobs.records import Series
 from hpc.runtime.clock import reached
 
 _HEADLINE = ("kinetic_energy", "moist_flux", "cloud_water", "cloud_fraction", "nusselt")
@@ -30,7 +33,7 @@ def summarise(case: ConvectionCase, records: Records) -> Summary:
 def _settled(series: Series, start: float) -> Series:
     times = series[series.dimension]
     first = min(sum(not reached(time, start) for time in times), len(times) - 1)
-    return Series(series.dimension, {name: rows[first:] for name, rows in series.columns.items()})
+    return replace(series, columns={name: rows[first:] for name, rows in series.columns.items()})
 
 
 def _resolution(series: Series, geometry: Geometry) -> Summary:

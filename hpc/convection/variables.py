@@ -3,11 +3,9 @@
 H is the depth, dM = M0 - MH, U = sqrt(dM H) the free-fall speed and T = H/U the free-fall time.
 """
 
-from typing import Any
+from hpc.jobs.variables import Glossary
 
-from hpc.io.store import Variable
-
-TABLE = {
+_ENTRIES = {
     "time": ("time", "T"),
     "x": ("x", "H"),
     "y": ("y", "H"),
@@ -53,14 +51,4 @@ TABLE = {
     "vertical_wind": ("vertical wind", "U"),
     "buoyancy_anomaly": ("buoyancy less its horizontal mean", "dM"),
 }
-
-
-def variable(name: str, dims: str, values: Any, remark: str = "") -> Variable:
-    """A variable from the table; `dims` are separated by spaces."""
-    description, units = TABLE[name]
-    return Variable(tuple(dims.split()), values, description + remark, units)
-
-
-def coordinates(**values: Any) -> dict[str, Variable]:
-    """Coordinates from the table."""
-    return {name: variable(name, name, each) for name, each in values.items()}
+GLOSSARY = Glossary(_ENTRIES)

@@ -125,7 +125,9 @@ def _explain(problem: Any, model: type[BaseModel]) -> str:
     if problem["type"] == "extra_forbidden":
         return f"{key} is not a known key.{_nearest_key(problem['loc'], model)}"
     if problem["type"] == "missing":
-        return f"{key} is missing."
+        if not isinstance(problem["loc"][-1], int):
+            return f"{key} is missing."
+        key, message = key.rpartition("[")[0], "the list is too short"
     if problem["type"] == "tuple_type":
         message = "should be a list in square brackets"
     elif problem["type"] == "model_type":

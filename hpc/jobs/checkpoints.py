@@ -31,17 +31,34 @@ def stored_case(file: h5py.File) -> Case:
 def save_checkpoint(
     run: Run, number: int, state: Mapping[str, store.Variable], attributes: Mapping[str, Any]
 ) -> None:
-    """Write a checkpoint, and only then drop all others but the one before it."""
+    """Write a checkpoint, and only then drop all but the last two and the last not in doubt."""
     path = run.folder / CHECKPOINTS / f"{number:012d}.h5"
     store.write(path, state, {**attributes, "case": dump_case(run.case)}, run.ranks)
 
     def prune() -> None:
         found = list_checkpoints(run.folder)
-        for other in set(found) - set([each for each in found if each <= path][:2]):
+        earlier = [each for each in found if each <= path]
+        for other in set(found) - {*earlier[:2], _last_sure(earlier)}:
             other.unlink()
 
     run.ranks.on_root(prune)
     run.note(checkpointed=True)
+
+
+def set_doubtful_aside(folder: Path) -> None:
+    """After a blow-up, make the last checkpoint that is not in doubt the one to resume from."""
+    found = list_checkpoints(folder)
+    if sure := _last_sure(found):
+        for path in found[: found.index(sure)]:
+            path.replace(path.with_suffix(".doubtful"))
+
+
+def _last_sure(newest_first: list[Path]) -> Path | None:
+    for path in newest_first:
+        with contextlib.suppress(*_DAMAGE), store.open_file(path) as file:
+            if not file.attrs.get("doubtful"):
+                return path
+    return None
 
 
 def restore_checkpoint(run: Run, restore: Callable[[h5py.File], None]) -> bool:

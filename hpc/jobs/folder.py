@@ -47,6 +47,18 @@ def numbered_files(folder: Path) -> list[Path]:
     return sorted(path for path in folder.glob("*.h5") if path.stem.isdecimal())
 
 
+def numbered_file(folder: Path, number: int) -> Path:
+    """The name of a map or a snapshot."""
+    return folder / f"{number:06d}.h5"
+
+
+def drop_files_from(folder: Path, number: int) -> None:
+    """Remove the maps or snapshots that an earlier attempt wrote after its last checkpoint."""
+    for path in numbered_files(folder):
+        if int(path.stem) >= number:
+            path.unlink()
+
+
 def holds_run(folder: Path) -> bool:
     """Whether a run has begun in this folder."""
     return (folder / STATUS).exists() or any((folder / CHECKPOINTS).glob("*.h5"))

@@ -9,7 +9,7 @@ from typing import Any
 
 from hpc.io.atomic import write_text
 from hpc.jobs.casefile import dump_case, flatten, plain
-from hpc.jobs.folder import CASE, STATUS, SUMMARY, read_status, write_json
+from hpc.jobs.folder import CASE, FORMAT_VERSION, STATUS, SUMMARY, read_status, write_json
 from hpc.jobs.model import Case
 from hpc.jobs.registry import load_job
 from hpc.runtime.device import DeviceName
@@ -18,6 +18,7 @@ from hpc.runtime.progress import Progress
 from hpc.runtime.ranks import Ranks
 
 _STATUS_SECONDS = 2.0
+_KEPT_FROM_EARLIER = ("checkpointed", "progress")
 
 
 @dataclass
@@ -41,12 +42,13 @@ class Run:
 
         def mark() -> None:
             earlier = read_status(self.folder)
-            kept: dict[str, Any] = {
-                key: earlier[key] for key in ("checkpointed", "progress") if key in earlier
-            }
+            kept = {key: value for key, value in earlier.items() if key in _KEPT_FROM_EARLIER}
             self._status = {"job": self.case.job, "state": "running", "progress": 0.0, **kept}
             write_json(self.folder / STATUS, self._status)
-            write_text(self.folder / CASE, dump_case(self.case))
+            write_text(
+                self.folder / CASE,
+                f"# Case format version {FORMAT_VERSION}.\n{dump_case(self.case)}",
+            )
             (self.folder / SUMMARY).unlink(missing_ok=True)  # It describes an earlier end.
 
         self.ranks.on_root(mark)

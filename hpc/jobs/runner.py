@@ -82,7 +82,7 @@ def run(
         request = Request(checked, folder, device, resume, quiet, figures)
         count = plan.resources.ranks
         if everyone.is_root and not quiet:
-            where = f"{count} rank{'s' * (count > 1)}"
+            where = f"{count} {'gpu ' * (device == 'gpu')}rank{'s' * (count > 1)}"
             print(f"{checked.job} on {where}, into {folder}", file=sys.stderr, flush=True)
         try:
             if count == everyone.size:

@@ -1,10 +1,10 @@
 """A case file with every key explained, made from its job's model."""
 
-import json
 import textwrap
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import tomli_w
 from pydantic import BaseModel
 
 from hpc.jobs.casefile import plain, read_table
@@ -33,7 +33,7 @@ def toml_value(value: Any) -> str:
         return f"{{ {', '.join(f'{key} = {toml_value(item)}' for key, item in value.items())} }}"
     if isinstance(value, list):
         return f"[{', '.join(map(toml_value, value))}]"
-    return repr(value) if isinstance(value, float) else json.dumps(value, ensure_ascii=False)
+    return tomli_w.dumps({"value": value}).removeprefix("value = ").removesuffix("\n")
 
 
 def _table(

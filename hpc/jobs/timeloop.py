@@ -9,12 +9,12 @@ from typing import NamedTuple, Protocol
 import h5py
 
 from hpc.io.store import Variable
-from hpc.jobs.checkpoints import restore_checkpoint, save_checkpoint
+from hpc.jobs.checkpoints import restore_checkpoint, save_checkpoint, set_doubtful_aside
 from hpc.jobs.folder import resume_command
 from hpc.jobs.model import CheckpointTimes
 from hpc.jobs.run import Run
 from hpc.runtime.clock import next_multiple, reached
-from hpc.runtime.errors import InputError, RunError, Stopped
+from hpc.runtime.errors import BlowUpError, InputError, RunError, Stopped
 
 _PUBLISH_SECONDS = 10.0
 _PUBLISH_SHARE = 0.01
@@ -82,11 +82,21 @@ class Timings:
 
 
 class TimeLoop:
-    """Takes an experiment to time `end`, from its last checkpoint if it has one."""
+    """Takes an experiment to time `end`, from its last checkpoint if it has one.
+
+    An instability grows for a while before it shows. So a checkpoint is doubtful if a step since
+    the one before it may have been unstable, which `last_risky_step` tells.
+    """
 
     def __init__(
-        self, run: Run, experiment: Experiment, end: float, times: CheckpointTimes
+        self,
+        run: Run,
+        experiment: Experiment,
+        end: float,
+        times: CheckpointTimes,
+        last_risky_step: Callable[[], int] = lambda: -1,
     ) -> None:
+        self._last_risky_step = last_risky_step
         self._run, self._experiment, self._end, self._times = run, experiment, end, times
         self._solver = experiment.solver
         self._timings = Timings()
@@ -109,7 +119,9 @@ class TimeLoop:
                 if not reached(solver.time, self._end):
                     self._between_steps(reached(solver.time, save_at))
             self._save()
-        except RunError:
+        except RunError as error:
+            if isinstance(error, BlowUpError):
+                self._run.ranks.on_root(lambda: set_doubtful_aside(self._run.folder))
             self._publish()
             raise
         self._publish()
@@ -167,6 +179,7 @@ class TimeLoop:
             with self._timings.of("checkpoint_seconds"):
                 solver.check()
                 attributes = {"time": solver.time, "steps": solver.steps, **asdict(self._timings)}
+                attributes["doubtful"] = int(self._last_risky_step() > max(self._saved_steps, 0))
                 save_checkpoint(self._run, solver.steps, self._experiment.state(), attributes)
         self._saved_steps = solver.steps
         self._next_save = time.monotonic() + self._times.wall_seconds

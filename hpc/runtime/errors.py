@@ -13,6 +13,10 @@ class InputError(RunError, ValueError):
     status = 2
 
 
+class BlowUpError(RunError):
+    """The state is no longer a solution of the equations."""
+
+
 class Stopped(RunError):  # noqa: N818 - nothing went wrong
     """A signal stopped the run, which can be resumed."""
 

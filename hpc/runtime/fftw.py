@@ -1,4 +1,4 @@
-"""Real FFTs of rows on the CPU, with the same bits in every run.
+"""Real FFTs of rows and cosine transforms of columns on the CPU, with the same bits in every run.
 
 FFTW's measured plans differ from one planning to the next, and so do their last bits. Its estimated
 plans are repeatable, and for complex data as fast as measured ones, while its real transforms are
@@ -15,6 +15,7 @@ import numpy as np
 import pyfftw
 
 from hpc.runtime.device import Device
+from hpc.runtime.halo import padded_plane
 from hpc.runtime.kernels import Array, Index, kernel
 
 
@@ -74,9 +75,63 @@ def plan_row_fft(device: Device, rows: Array, modes: Array) -> tuple[Callable[[]
     return to_modes, to_rows
 
 
-def _plan_pair(rows: Array, modes: Array) -> tuple[Any, Any]:
+@kernel("out")
+def _mix_mirrored(at: Index, out: Array, source: Array, weights: Array, rows: int) -> None:
+    """out[k] = a[k] source[k] + b[k] source[-k], for complex rows and weights[k] = (a, b)."""
+    plane, k, pair = at
+    mirror = rows - k if k > 0 else k
+    real, imaginary = source[plane, k, 2 * pair], source[plane, k, 2 * pair + 1]
+    other_real, other_imaginary = (
+        source[plane, mirror, 2 * pair],
+        source[plane, mirror, 2 * pair + 1],
+    )
+    out[plane, k, 2 * pair] = (weights[k, 0] * real - weights[k, 1] * imaginary) + (
+        weights[k, 2] * other_real - weights[k, 3] * other_imaginary
+    )
+    out[plane, k, 2 * pair + 1] = (weights[k, 0] * imaginary + weights[k, 1] * real) + (
+        weights[k, 2] * other_imaginary + weights[k, 3] * other_real
+    )
+
+
+class ColumnCosines:
+    """The type-2 cosine transform along axis 1, from `values` to `modes`, and n times its inverse.
+
+    FFTW's own is not vectorised. Here pairs of columns go through a complex FFT, with the even
+    values first and then the odd ones reversed (Makhoul 1980): value k is in `row_of_value[k]`.
+    """
+
+    def __init__(self, device: Device, modes: Array) -> None:
+        planes, count, columns = modes.shape
+        k = np.arange(count)
+        self.row_of_value = np.where(k % 2, count - 1 - k // 2, k // 2)
+        # Rows a power of two apart would share one cache set.
+        width = padded_plane(count, columns, 0, device.real.itemsize)[1]
+        self.values, turned = device.zeros((2, planes, count, width))[..., :columns]
+        pairs = np.result_type(device.real, np.complex64)
+        self._fft, self._inverse_fft = _plan_pair(self.values.view(pairs), turned.view(pairs), 1)
+        turn = np.exp(-0.5j * np.pi * k / count)
+        to_modes, from_modes = (
+            device.array(np.stack(weights, axis=1).view(np.float64))
+            for weights in ((turn / 2, turn.conj() / 2), (turn.conj(), -1j * turn.conj() * (k > 0)))
+        )
+        box, self._planes = (planes, count, columns // 2), range(planes)
+        self._to_modes = device.bind(_mix_mirrored, box, modes, turned, to_modes, count)
+        self._from_modes = device.bind(_mix_mirrored, box, turned, modes, from_modes, count)
+
+    def forward(self) -> None:
+        """Fill `modes`; `values` is overwritten."""
+        self._fft()
+        self._to_modes(self._planes)
+
+    def backward(self) -> None:
+        """Fill `values`."""
+        self._from_modes(self._planes)
+        self._inverse_fft()
+
+
+def _plan_pair(rows: Array, modes: Array, axis: int = 2) -> tuple[Any, Any]:
     flags = ("FFTW_ESTIMATE", "FFTW_DESTROY_INPUT")
     return (
-        pyfftw.FFTW(rows, modes, direction="FFTW_FORWARD", flags=flags).execute,
-        pyfftw.FFTW(modes, rows, direction="FFTW_BACKWARD", flags=flags).execute,
+        pyfftw.FFTW(rows, modes, (axis,), direction="FFTW_FORWARD", flags=flags).execute,
+        pyfftw.FFTW(modes, rows, (axis,), direction="FFTW_BACKWARD", flags=flags).execute,
     )

@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -62,8 +62,7 @@ class Ranks:
     def on_root(self, action: Callable[[], _Value]) -> _Value:
         """Do something on the root alone; all ranks get its result, or raise its failure."""
         result = self.together(lambda: action() if self.is_root else None)
-        shared: _Value = self.comm.bcast(result) if self.size > 1 else result
-        return shared
+        return cast(_Value, self.comm.bcast(result) if self.size > 1 else result)
 
     def together(self, action: Callable[[], _Value]) -> _Value:
         """Do something on each rank; if it fails on any for a known cause, all raise that."""

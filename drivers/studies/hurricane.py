@@ -1,0 +1,71 @@
+"""Figure 5 of the multiscale paper: patches of cloud without rotation, and cyclones with it.
+
+python -m drivers.studies.hurricane runs/study --cells 320 320 40            (one core-hour)
+
+Runs the bundled `hurricane` and `aggregation`, resuming what the folder already holds, puts the
+strongest vortex of each through the same test, and draws figure5.png.
+"""
+
+import argparse
+import math
+from pathlib import Path
+from typing import Any
+
+import hpc
+from hpc.convection.figures import read_map, show_clouds
+from hpc.jobs.casefile import read_table
+from hpc.jobs.figures import figure
+from hpc.jobs.folder import MAPS, numbered_files
+from hpc.jobs.registry import bundled_cases
+
+PAPER = {
+    "aggregation": "active patches separated by unsaturated regions",
+    "hurricane": "warm-core cyclones, strongest near the ground, inflow below and outflow aloft",
+}
+
+
+def cyclone_test(vortex: dict[str, float] | None, rotation_period: float) -> dict[str, bool]:
+    """Each mark of a tropical cyclone, and whether a summary's vortex has it."""
+    if vortex is None:
+        return {"a vortex was found": False}
+    return {
+        "tracked for two rotation periods": vortex["lifetime"] >= 2 * rotation_period,
+        "warm core": vortex["warm_core"] > 0,
+        "peak wind below z = 0.3": vortex["peak_wind_height"] < 0.3,
+        "inflow below": vortex["low_level_inflow"] > 0,
+        "outflow aloft": vortex["upper_level_outflow"] > 0,
+    }
+
+
+def main() -> None:
+    """Print ours beside the paper's description."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--cells", type=int, nargs=3)
+    parser.add_argument("--ranks", type=int)
+    options = parser.parse_args()
+    settings: dict[str, Any] = {"grid.cells": options.cells} if options.cells else {}
+    # The frame turns once in 4 pi/f. The run without rotation is held to the same time.
+    period = 4 * math.pi * read_table(bundled_cases()["hurricane"])["physics"]["rossby"]
+
+    for name in ("hurricane", "aggregation"):
+        run = hpc.run(
+            name, options.folder / name, settings=settings, ranks=options.ranks, resume=True
+        )
+        marks, summary = cyclone_test(run.summary["vortex"], period), run.summary
+        print(f"\n{name}. Paper: {PAPER[name]}.")
+        for key in ("cloud_fraction", "patch_size", "resolved", "resolution", "vortex"):
+            print(f"  {key}: {summary[key]}")
+        for mark, passed in marks.items():
+            print(f"  {mark}: {'yes' if passed else 'no'}")
+        print(f"  => {'a cyclone' if all(marks.values()) else 'no cyclone'}")
+
+    with figure(options.folder / "figure5.png", 1, 2, (4.0, 4.0)) as (_, axes):
+        for panel, name in zip(axes, PAPER, strict=True):
+            last = read_map(numbered_files(options.folder / name / MAPS)[-1])
+            show_clouds(panel, last)
+            panel.set_title(f"{name}, t = {last['time']:g}")
+
+
+if __name__ == "__main__":
+    main()
