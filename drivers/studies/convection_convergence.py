@@ -25,7 +25,7 @@ def measure(simulation: Simulation) -> dict[str, float]:
 def solve(grid: Grid, stepping: Time, **changes: float) -> tuple[dict[str, float], float, float]:
     """Each series' error, and the seconds spent on setting up and on stepping."""
     began = time.perf_counter()
-    simulation = Simulation(Physics(**reference.PHYSICS | changes), grid, stepping)
+    simulation = Simulation(Physics.model_validate(reference.PHYSICS | changes), grid, stepping)
     simulation.start(Initial(**reference.INITIAL))
     simulation.prepare()
     setting_up, stepping_seconds, rows = time.perf_counter() - began, 0.0, []

@@ -11,6 +11,7 @@ from hpc.convection.mesh import Flow, Geometry, Levels, Mesh
 from hpc.convection.operators import divergence, vertical_vorticity
 from hpc.runtime.decomposition import Decomposition
 from hpc.runtime.device import Device
+from hpc.runtime.halo import padded_plane
 from hpc.runtime.kernels import Array, Index, Real, cell, kernel
 from hpc.runtime.stencil import Y, above, below, south, west
 
@@ -124,8 +125,16 @@ class Diagnostics:
     ) -> None:
         self._device, self._part, self._geometry = device, part, geometry
         self._mesh, self._fluid = mesh, fluid
-        rows = (len(Means._fields) + len(Peaks._fields), *part.shape[1:])
-        self._planes = device.zeros(rows, np.float64)
+        _, levels, columns = part.shape
+        count = len(Means._fields) + len(Peaks._fields)
+        padded = device.zeros((count, *padded_plane(levels, columns, 0, 8)), np.float64)
+        self._planes = padded[:, :levels, :columns]
+        self._sums, self._highs = (
+            self._planes[: len(Means._fields)],
+            self._planes[len(Means._fields) :],
+        )
+        self._accumulate = device.bind(_accumulate, part.shape, Means(*self._sums))
+        self._raise_peaks = device.bind(_raise_peaks, part.shape, Peaks(*self._highs))
 
     def __call__(
         self, flow: Flow, walls: tuple[float, float], moist_bounds: tuple[float, float]
@@ -133,13 +142,12 @@ class Diagnostics:
         """Measure a state with these wall values of M, whose M should stay within these bounds."""
         device, part, geometry, fluid = self._device, self._part, self._geometry, self._fluid
         self._planes[...] = 0
-        sums, highs = self._planes[: len(Means._fields)], self._planes[len(Means._fields) :]
         middle, half_range = sum(moist_bounds) / 2, (moist_bounds[1] - moist_bounds[0]) / 2
-        device.run(_accumulate, part.shape, Means(*sums), flow, self._mesh, fluid)
-        device.run(_raise_peaks, part.shape, Peaks(*highs), flow, self._mesh, middle)
+        self._accumulate(range(part.shape[0]), flow, self._mesh, fluid)
+        self._raise_peaks(range(part.shape[0]), flow, self._mesh, middle)
         columns = part.cells[0] * part.cells[1]
-        mean = Means(*part.ranks.sum(device.to_host(sums.sum(axis=2))) / columns)
-        peak = Peaks(*part.ranks.max(device.to_host(highs.max(axis=(1, 2)))))
+        mean = Means(*part.ranks.sum(device.to_host(self._sums.sum(axis=2))) / columns)
+        peak = Peaks(*part.ranks.max(device.to_host(self._highs.max(axis=(1, 2)))))
 
         cells, faces, gaps = geometry.dz, geometry.gaps[:-1], geometry.gaps
         series = {

@@ -71,8 +71,8 @@ def _memory(
     states = FIELDS * sum(length + 2 * depth for length in buffer_planes(planes, block, depth))
     pressure = (1.1 + implicit) * planes + 6 * block + 25
     messages = 4 * FIELDS * depth
-    # Writing a field takes two copies of it; maps and their spectra take some fifty levels' worth.
-    output = max(2 * planes * plane, 50 * 8 * planes * columns) + 18 * 8 * levels * columns
+    # Writing a field takes a copy of it; maps and their spectra take some fifty levels' worth.
+    output = planes * plane + 50 * 8 * planes * columns + 18 * 8 * levels * columns
     return int((states + pressure + messages) * plane + output + 8 * 8 * levels**2)
 
 

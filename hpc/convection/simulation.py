@@ -141,7 +141,9 @@ class Simulation:
             return here
         beyond = tuple(slice(2, None) if along == name else slice(1, -1) for along in "vwu")
         padded = self.registers.chain[0].stack.field(Flow._fields.index(name), ghosts=1)
-        mean = here + padded[beyond][where]
+        # In the order of the files, [z, y, x], so that writing it needs no second copy.
+        mean = self.device.xp.array(here.swapaxes(0, 1), order="C").swapaxes(0, 1)
+        mean += padded[beyond][where]
         mean *= 0.5
         return mean
 

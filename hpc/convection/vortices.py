@@ -104,11 +104,15 @@ def azimuthal_mean(
     for plane in np.flatnonzero(abs(north) < extent):
         radius, angle = np.hypot(east[near], north[plane]), np.arctan2(north[plane], east[near])
         rings = 1.0 * ((radius // (2 * radii[0]))[:, None] == np.arange(len(radii)))
-        air = Section(*views.section(int(plane))[..., near])
-        tangential = cyclonic_sign(simulation) * (air.v * np.cos(angle) - air.u * np.sin(angle))
-        radial = air.u * np.cos(angle) + air.v * np.sin(angle)
-        anomaly = air.buoyancy - mean_buoyancy[:, None]
-        sums += np.array([tangential, radial, air.w, anomaly, air.cloud_water]) @ rings
+        air = Section(*views.section(int(plane)).take(near, axis=2))
+        cosine, sine = np.cos(angle)[:, None] * rings, np.sin(angle)[:, None] * rings
+        sums += [
+            cyclonic_sign(simulation) * (air.v @ cosine - air.u @ sine),
+            air.u @ cosine + air.v @ sine,
+            air.w @ rings,
+            (air.buoyancy - mean_buoyancy[:, None]) @ rings,
+            air.cloud_water @ rings,
+        ]
         counts += rings.sum(axis=0)
     return Structure(*part.ranks.sum(sums) / np.maximum(part.ranks.sum(counts), 1))
 

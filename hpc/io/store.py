@@ -88,8 +88,8 @@ def _lay_out(
     """Write all but the distributed values, and return where each dataset's values start."""
     sketch = Sketch()
     with h5py.File(sketch, "w", track_order=True) as file:
-        _define(file, variables, attributes)
-        offsets = {name: file[name].id.get_offset() for name in variables}
+        datasets = _define(file, variables, attributes)
+        offsets = {name: dataset.id.get_offset() for name, dataset in datasets.items()}
     path.parent.mkdir(exist_ok=True)
     sketch.save(path)
     return offsets
@@ -97,8 +97,9 @@ def _lay_out(
 
 def _define(
     file: h5py.File, variables: Mapping[str, Variable], attributes: Mapping[str, Any]
-) -> None:
+) -> dict[str, h5py.Dataset]:
     file.attrs.update(attributes)
+    datasets = {}
     for name, variable in variables.items():
         values = variable.values
         if isinstance(values, Distributed):
@@ -110,11 +111,16 @@ def _define(
         else:
             dataset = file.create_dataset(name, data=np.asarray(values))
         dataset.attrs.update(units=variable.units, long_name=variable.description or name)
+        datasets[name] = dataset
+    scales = {}
     for name, variable in variables.items():
         for axis, dimension in enumerate(variable.dims):
-            if dimension not in file:
-                file[dimension] = np.arange(file[name].shape[axis])
-            if not file[dimension].is_scale:
-                file[dimension].make_scale(dimension)
+            if dimension not in scales:
+                if dimension not in datasets:
+                    numbers = np.arange(datasets[name].shape[axis])
+                    datasets[dimension] = file.create_dataset(dimension, data=numbers)
+                scales[dimension] = datasets[dimension].id
+                datasets[dimension].make_scale(dimension)
             if name != dimension:
-                file[name].dims[axis].attach_scale(file[dimension])
+                h5py.h5ds.attach_scale(datasets[name].id, scales[dimension], axis)
+    return datasets

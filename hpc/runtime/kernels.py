@@ -8,6 +8,7 @@ a view is the ghost cell before it. docs/architecture.md lists what a kernel may
 import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from types import CodeType, FunctionType
 from typing import Any, TypeAlias, TypeVar, cast
 
@@ -36,7 +37,7 @@ class Kernel:
     along: int | None
     reach: int
 
-    @property
+    @cached_property
     def parameters(self) -> list[str]:
         """The names of the arguments after the index."""
         return list(inspect.signature(self.function).parameters)[1:]

@@ -22,6 +22,7 @@ llvmlite.binding.set_option("", "--enable-load-in-loop-pre=false")
 types: Any = numba.types
 
 _OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "_nrt": False}
+_ENTRY_POINTS: dict[Any, Any] = {}
 _CELL: Any = None  # Each copy of `_loop` sees its own kernel under this name.
 
 
@@ -34,8 +35,22 @@ def _loop(first: int, last: int, rows: int, columns: int, arguments: tuple[Any, 
 
 def compile_loop(kernel: Kernel, real: np.dtype[Any], arguments: tuple[Any, ...]) -> Any:
     """The entry point of the compiled loop: it skips numba's slow typing of tuples at each call."""
-    loop = dispatcher(kernel, real, argument_types(kernel, real, arguments))
-    return loop.overloads[loop.signatures[0]].entry_point
+    key = kernel, real, _outline(arguments)
+    if key not in _ENTRY_POINTS:
+        loop = dispatcher(kernel, real, argument_types(kernel, real, arguments))
+        _ENTRY_POINTS[key] = loop.overloads[loop.signatures[0]].entry_point
+    return _ENTRY_POINTS[key]
+
+
+def _outline(value: Any) -> Any:
+    """All that decides a value's numba type, found far faster than that type."""
+    if isinstance(value, tuple):
+        return type(value), *map(_outline, value)
+    if isinstance(value, np.ndarray):
+        if value.shape[-1] > 1 and value.strides[-1] != value.itemsize:
+            raise ValueError("a kernel's arrays must be contiguous along their last axis")
+        return value.dtype, value.ndim
+    return type(value), type(value) is int and value >= 2**63
 
 
 def argument_types(kernel: Kernel, real: np.dtype[Any], arguments: tuple[Any, ...]) -> Any:
@@ -136,8 +151,6 @@ def _type_of(value: Any, real: np.dtype[Any], writable: bool) -> Any:
         parts = [_type_of(part, real, writable) for part in value]
         return types.BaseTuple.from_types(parts, type(value))
     if isinstance(value, np.ndarray):
-        if value.shape[-1] > 1 and value.strides[-1] != value.itemsize:
-            raise ValueError("a kernel's arrays must be contiguous along their last axis")
         return _View(numba.from_dtype(value.dtype), value.ndim, writable)
     return numba.from_dtype(real) if isinstance(value, float) else numba.typeof(value)
 

@@ -1,8 +1,13 @@
 """Neighbours of a cell. Fields are stored as [y, z, x], so that an x-z plane is contiguous."""
 
+from typing import Any
+
+import numpy as np
+
 from hpc.runtime.kernels import Array, Index, cell
 
 Y, Z, X = 0, 1, 2
+_int32: Any = np.int32
 
 
 @cell
@@ -51,5 +56,5 @@ def on_level(at: Index, level: int) -> Index:
 def in_ring(at: Index, ring: Array) -> Index:
     """The place of a cell in a scratch array that holds only the last few planes."""
     # Only a division of known signs is hoisted out of the loop, which otherwise stays scalar.
-    planes = max(ring.shape[0], 1)
+    planes = max(_int32(ring.shape[0]), 1)
     return (max(at[0] + planes, 0) % planes, at[1], at[2])

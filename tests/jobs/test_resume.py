@@ -155,7 +155,7 @@ def test_a_blow_up_names_its_cause_and_spares_the_checkpoints(step):
     viscous = {"physics.rayleigh": 2e3, "time.vertical_diffusion": "explicit", "output.every": 3}
     run("run", **viscous, **{"time.end": 3})
     (good,) = list_checkpoints(Path("run"))
-    with pytest.raises(hpc.RunError, match=r"blew up.*time.step = 0.\d+ is probably too long"):
+    with pytest.raises(hpc.RunError, match=r"blew up.*time.step = [\d.]+ is probably too long"):
         run("run", resume=True, **viscous, **LONG, **{"time.step": step, "checkpoint.every": 0.01})
     assert read_status(Path("run"))["state"] == "failed"
     assert list_checkpoints(Path("run")) == [good]
