@@ -1,0 +1,260 @@
+"""The pool for independent work: in this process, on an embedded Ray or on a cluster.
+
+Results come in task order, so they are the same wherever and in whatever batches tasks ran.
+"""
+
+import contextlib
+import functools
+import math
+import operator
+import os
+import pickle
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Generic, Protocol, Self, TypeVar
+
+import cloudpickle
+
+from hpc.runtime.batching import BATCH_SECONDS, Backlog, Pace
+from hpc.runtime.crews import OwnProcess, RayActors
+from hpc.runtime.errors import InputError, RunError, Stopped
+from hpc.runtime.failures import Failure, FailureLog
+from hpc.runtime.ray_session import cluster_at_hand
+from hpc.runtime.resources import usable_cores
+from hpc.runtime.worker import IN_A_POOL, Call, Limits, State, Worker, become_worker
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+RAY_START_SECONDS = 10.0
+MOST_WORKERS = 100_000
+_LONGEST_QUEUE = 256
+"""Finished batches for each worker that may wait in memory behind an unfinished one."""
+
+
+class Records(Protocol):
+    """Where finished batches outlive the driver; `hpc.io.journal.Journal` is one."""
+
+    elapsed: float
+
+    def find(self, key: str, tasks: range) -> dict[range, Callable[[], Any]]: ...
+    def add(self, key: str, tasks: range, result: Any, elapsed: float) -> None: ...
+
+
+class Pool(Generic[State]):
+    """Workers that each call `build()` once, and then take batches of tasks.
+
+    Args:
+        build: Makes a worker's state: its data and compiled code. It travels once to each actor.
+        workers: 1 is this process; more are Ray actors. By default all of a cluster at hand, or
+            else this process until the work repays starting Ray on the allocation's cores.
+        limits: Each task's CPUs and time.
+        journal: Keeps the results of calls that have a key, and gives them back on a rerun.
+        stop: Says when to raise `Stopped`.
+        patient: Whether tasks answer SIGUSR1 with a checkpoint, which a stop then waits for.
+        most: No more workers than this are of any use.
+    """
+
+    def __init__(
+        self,
+        build: Callable[[], State],
+        workers: int | None = None,
+        *,
+        limits: Limits = Limits(),  # noqa: B008 - it is frozen
+        journal: Records | None = None,
+        stop: Callable[[], bool] = lambda: False,
+        patient: bool = False,
+        most: int = MOST_WORKERS,
+    ) -> None:
+        check_workers(workers)
+        self._build, self._limits, self._journal = build, limits, journal
+        self._workers = 1 if workers is None and IN_A_POOL in os.environ else workers
+        self._stop, self._patient, self._most = stop, patient, most
+        self._crew: OwnProcess | RayActors | None = None
+        self._paces: dict[object, Pace] = {}
+        self._exit = contextlib.ExitStack()
+        self._began: float | None = None
+        self.failures = FailureLog()
+        """Of the tasks of `map`."""
+        self.busy_seconds = self.start_seconds = self._capacity_before = 0.0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._exit.close()
+
+    @property
+    def size(self) -> int:
+        """How many workers there are now."""
+        return self._crew.size if self._crew else 1
+
+    @property
+    def elapsed(self) -> float:
+        """Seconds of working, without start-up, and with those of earlier attempts."""
+        return (self._journal.elapsed if self._journal else 0.0) + self._seconds
+
+    def describe(self) -> dict[str, Any]:
+        """How the work went, for a summary."""
+        capacity = self._capacity_before + self._seconds * self.size
+        return {
+            "workers": self.size,
+            "workers_replaced": self._crew.replaced if self._crew else 0,
+            "start_seconds": self.start_seconds,
+            "busy": self.busy_seconds / capacity if capacity else None,
+        }
+
+    def map(
+        self,
+        function: Callable[[State, _Item], _Result],
+        items: Sequence[_Item],
+        key: str | None = None,
+    ) -> Iterator[_Result | Failure]:
+        """`function(state, item)` for each item, in order. If all fail, that is an error."""
+        self.failures, self._paces[_each] = FailureLog(), Pace()
+        for tasks, outcomes in self.batches(_each, (function, items), range(len(items)), key):
+            outcomes = [
+                outcome.at(task, items[task]) if isinstance(outcome, Failure) else outcome
+                for task, outcome in zip(tasks, outcomes, strict=True)
+            ]
+            self.failures.add(len(tasks), [each for each in outcomes if isinstance(each, Failure)])
+            yield from outcomes
+        self.failures.check_any_succeeded()
+
+    def sum(self, function: Callable[[State, range], _Result], count: int, block: int) -> _Result:
+        """The sum of `function(state, tasks)` over fixed blocks of tasks, added in order."""
+        blocks = [range(count)[start : start + block] for start in range(0, count, block)]
+
+        def terms() -> Iterator[_Result]:
+            for term in self.map(function, blocks):
+                if isinstance(term, Failure):
+                    raise RunError(f"Tasks {term.parameters} failed: {term.reason}\n{term.details}")
+                yield term
+
+        return functools.reduce(operator.add, terms())
+
+    def batches(
+        self,
+        work: Callable[[Worker[State], _Item, range], _Result],
+        argument: _Item,
+        tasks: range,
+        key: str | None = None,
+        until: float = math.inf,
+    ) -> Iterator[tuple[range, _Result]]:
+        """`work(worker, argument, batch)` for consecutive batches that cover the tasks.
+
+        Batches size themselves, so what `work` gives for a task must not depend on its batch.
+        The argument travels once to each actor. Results end early when `elapsed` passes `until`.
+        """
+        journal = self._journal if key is not None else None
+        recorded = journal.find(key or "", tasks) if journal else {}
+        waiting = {batch.start: (batch, load) for batch, load in recorded.items()}
+        backlog, call = Backlog(tasks, recorded), Call(work, argument)
+        pace = self._paces.setdefault(work, Pace())
+
+        def next_batch() -> range:
+            crowded = len(waiting) > len(recorded) + _LONGEST_QUEUE * self.size
+            return range(0) if crowded else backlog.take(pace.batch(backlog.left, self.size))
+
+        position = tasks.start
+        while position < tasks.stop:
+            if position in waiting:
+                batch, load = waiting.pop(position)
+                position = batch.stop
+                yield batch, load()
+                continue
+            self._check_stop()
+            if self.elapsed >= until:
+                return
+            crew = self._choose_crew(backlog.left * (pace.seconds or 0), until)
+            try:
+                finished = crew.work(call, next_batch, pace.depth)
+            except Stopped:
+                self._wind_down()
+                raise
+            for done in finished:
+                pace.note(len(done.tasks), done.seconds)
+                self.busy_seconds += done.seconds
+                waiting[done.tasks.start] = done.tasks, functools.partial(_same, done.result)
+                if journal:
+                    journal.add(key or "", done.tasks, done.result, self.elapsed)
+
+    @property
+    def _seconds(self) -> float:
+        return 0.0 if self._began is None else time.monotonic() - self._began - self.start_seconds
+
+    def _check_stop(self) -> None:
+        if self._stop():
+            self._wind_down()
+            raise Stopped("Stopped by a signal.")
+
+    def _wind_down(self) -> None:
+        if self._patient and self._crew:
+            self._crew.wind_down()
+
+    def _choose_crew(self, work_left: float, until: float) -> OwnProcess | RayActors:
+        """The crew so far, or Ray once it is asked for or repays its start."""
+        if self._crew is None:
+            self._began = time.monotonic()
+            wanted = cluster_at_hand() if self._workers is None else self._workers > 1
+            return self._start(self._actors if wanted else self._own_process)
+        if self._workers is None and isinstance(self._crew, OwnProcess):
+            workers = min(self._cores // self._limits.cpus, self._most)
+            # Of work that comes in many calls, as much again as was done is likely still to come.
+            ahead = min(max(work_left, self.busy_seconds), until - self.elapsed)
+            settled = self.busy_seconds > 1 and work_left > BATCH_SECONDS / 4
+            if settled and ahead * (1 - 1 / max(workers, 1)) > RAY_START_SECONDS:
+                self._workers, self._capacity_before = workers, self._seconds * (1 - workers)
+                try:
+                    return self._start(self._actors)
+                except InputError:  # Work that cannot travel is finished here.
+                    self._capacity_before = 0.0
+        return self._crew
+
+    @functools.cached_property
+    def _cores(self) -> int:
+        return usable_cores()
+
+    def _start(self, make: Callable[[], OwnProcess | RayActors]) -> OwnProcess | RayActors:
+        began = time.monotonic()
+        self._crew = make()
+        self.start_seconds += time.monotonic() - began
+        return self._crew
+
+    def _own_process(self) -> OwnProcess:
+        self._exit.callback(become_worker())
+        crew = OwnProcess(Worker(self._build(), self._limits, self._check_stop))
+        self._exit.callback(crew.close)
+        return crew
+
+    def _actors(self) -> RayActors:
+        try:
+            build = cloudpickle.dumps(self._build)
+        except (TypeError, pickle.PicklingError) as error:
+            raise InputError(
+                f"This work cannot be sent to other processes ({error}). Open files and "
+                "connections inside the function, or use one worker."
+            ) from None
+        crew = RayActors(build, self._limits, self._workers, self._most)
+        self._exit.callback(crew.close)
+        # Actors that are slow to come, as on a busy cluster, join later.
+        deadline = math.inf
+        while crew.ready < crew.size and time.monotonic() < deadline:
+            self._check_stop()
+            crew.collect()
+            deadline = min(deadline, time.monotonic() + 1) if crew.ready else deadline
+        return crew
+
+
+def check_workers(workers: int | None) -> None:
+    """Refuse a count of workers that makes no sense."""
+    if workers is not None and not 1 <= workers <= MOST_WORKERS:
+        raise InputError(f"--workers {workers} must be from 1 to {MOST_WORKERS}.")
+
+
+def _each(worker: Worker[Any], argument: tuple[Any, Sequence[Any]], tasks: range) -> list[Any]:
+    function, items = argument
+    return [worker.attempt(function, items[task]) for task in tasks]
+
+
+def _same(value: _Result) -> _Result:
+    return value

@@ -1,0 +1,110 @@
+"""Reaching Ray: a cluster that is at hand, or an embedded one that stays on loopback.
+
+Every private name of Ray that we use is in this file.
+"""
+
+import contextlib
+import logging
+import os
+import signal
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from unittest import mock
+
+import psutil
+
+from hpc.runtime.errors import InputError
+from hpc.runtime.janitor import start_janitor
+from hpc.runtime.resources import usable_memory
+from hpc.runtime.signals import STOP_SIGNALS
+
+NO_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "off"}
+LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+"""In spite of its name, this also keeps Ray on loopback on Linux."""
+_LONGEST_TEMPORARY_FOLDER = 24
+"""Ray's sockets lie some 80 characters below it, and a socket's path may have 107."""
+_OBJECT_STORE_BYTES = 2 * 10**9
+
+
+def cluster_at_hand() -> bool:
+    """Whether this process is connected to Ray, or has been told where to find it."""
+    return _connected() or os.environ.get("RAY_ADDRESS", "local") not in ("", "local")
+
+
+@contextlib.contextmanager
+def ray_session(cpus: int) -> Iterator[None]:
+    """Be connected to Ray: to the cluster at hand, or else to an embedded one with these CPUs.
+
+    Pools that are opened inside the block share the session, and so pay for one start-up.
+    """
+    if _connected():
+        yield
+        return
+    embedded = not cluster_at_hand()
+    with contextlib.ExitStack() as stack:
+        for name, value in (NO_REPORTS | (LOOPBACK_ONLY if embedded else {})).items():
+            stack.enter_context(_setting(name, value))
+        import ray
+
+        options = _embedded(cpus, stack) if embedded else {}
+        tidying = stack.enter_context(contextlib.ExitStack())
+        stack.callback(ray.shutdown)
+        others = set(psutil.Process().children(recursive=True))
+        try:
+            with _keeping_signal_handlers():
+                ray.init(logging_level=logging.ERROR, **options)
+        except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+            if embedded:
+                raise
+            raise InputError(
+                f"The Ray cluster at RAY_ADDRESS={os.environ['RAY_ADDRESS']} cannot be used: "
+                f"{str(error).splitlines()[0]} Mend the address or token, or unset RAY_ADDRESS."
+            ) from None
+        if embedded:
+            daemons = set(psutil.Process().children(recursive=True)) - others
+            tidying.enter_context(start_janitor(str(options["_temp_dir"]), daemons))
+        yield
+
+
+def _connected() -> bool:
+    return "ray" in sys.modules and bool(sys.modules["ray"].is_initialized())
+
+
+def _embedded(cpus: int, stack: contextlib.ExitStack) -> dict[str, object]:
+    # The constant was read already if the user's program imported Ray before this.
+    stack.enter_context(mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
+    # Even without a dashboard, this server probes the metadata addresses of cloud providers.
+    stack.enter_context(mock.patch("ray._private.node.Node.start_api_server"))
+    parent = tempfile.gettempdir()
+    parent = parent if len(parent) + len("/ray12345678") <= _LONGEST_TEMPORARY_FOLDER else "/tmp"
+    folder = tempfile.TemporaryDirectory(prefix="ray", dir=parent, ignore_cleanup_errors=True)
+    return {
+        "address": "local",
+        "num_cpus": cpus,
+        "include_dashboard": False,
+        "object_store_memory": min(_OBJECT_STORE_BYTES, usable_memory() // 4),
+        "_temp_dir": stack.enter_context(folder),
+    }
+
+
+@contextlib.contextmanager
+def _setting(name: str, value: str) -> Iterator[None]:
+    before, os.environ[name] = os.environ.get(name), value
+    try:
+        yield
+    finally:
+        os.environ.pop(name, None)
+        os.environ.update({} if before is None else {name: before})
+
+
+@contextlib.contextmanager
+def _keeping_signal_handlers() -> Iterator[None]:
+    """Ray would exit at SIGTERM, where a run has to stop in good order."""
+    handlers = {number: signal.getsignal(number) for number in STOP_SIGNALS}
+    with mock.patch("ray._private.utils.set_sigterm_handler"):
+        yield
+    if threading.current_thread() is threading.main_thread():
+        for number, handler in handlers.items():
+            signal.signal(number, handler)

@@ -1,0 +1,55 @@
+"""A random stream for each of millions of short tasks.
+
+A new NumPy generator costs 10 us. So one generator is kept, and before each task its state is
+overwritten with one that depends on the seed, the purpose and the task's number alone.
+"""
+
+import ctypes
+from typing import Any
+
+import numpy as np
+from numpy.random.bit_generator import ISeedSequence
+from numpy.typing import NDArray
+
+from hpc.runtime.compiled import compiled
+from hpc.runtime.random import stream
+
+WORDS = 5
+"""The state of SFC64: three words, a counter, and a spare half-word with its flag."""
+
+
+class _Unspawnable(ISeedSequence):
+    """Children of a reused generator would depend on earlier tasks, so it has none."""
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
+        return np.arange(n_words, dtype=dtype)
+
+
+class TaskGenerator:
+    """`rng` starts a task's stream when its row of `task_states` is assigned to `state[:]`."""
+
+    def __init__(self) -> None:
+        bits = np.random.SFC64(_Unspawnable())  # type: ignore[arg-type]
+        memory = (ctypes.c_uint64 * WORDS).from_address(bits.ctypes.state_address)
+        self.rng, self.state = np.random.Generator(bits), np.ctypeslib.as_array(memory)
+        if (self.state[:4] != bits.state["state"]["state"]).any():
+            raise RuntimeError("NumPy has changed the layout of SFC64's state")
+
+
+def task_key(seed: int, *purpose: int | str) -> NDArray[np.uint64]:
+    """What `task_states` needs to know of a seed and a purpose."""
+    return stream(seed, *purpose).integers(2**64, size=3, dtype=np.uint64)
+
+
+@compiled
+def task_states(key: NDArray[np.uint64], tasks: NDArray[np.int64]) -> NDArray[np.uint64]:
+    """A generator's state for each task, as [task, word]."""
+    states = np.empty((len(tasks), WORDS), np.uint64)
+    for row in range(len(tasks)):
+        for word in range(3):  # SplitMix64 (Steele, Lea and Flood 2014)
+            value = key[word] + np.uint64(tasks[row]) * np.uint64(0x9E3779B97F4A7C15)
+            value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+            value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+            states[row, word] = value ^ (value >> np.uint64(31))
+        states[row, 3], states[row, 4] = 1, 0
+    return states
