@@ -17,6 +17,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+Settings = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Replace a key; repeatable.")
+]
+Workers = Annotated[
+    int | None, Option(help="A pool's workers [default: a Ray cluster's, or the useful cores].")
+]
+DryRun = Annotated[bool, Option("--dry-run", help="Only say what it would take.")]
+Quiet = Annotated[bool, Option("--quiet", help="Print errors only.")]
 
 
 @app.command()
@@ -25,15 +33,14 @@ def run(
     out: Annotated[
         Path | None, Option(help="The run's folder [default: new, under runs/].")
     ] = None,
-    settings: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Replace a key; repeatable.")
-    ] = None,
+    settings: Settings = None,
     ranks: Annotated[int | None, Option(help="MPI ranks [default: the useful cores].")] = None,
+    workers: Workers = None,
     device: Annotated[Literal["cpu", "gpu"], Option(help="Where kernels run.")] = "cpu",
     resume: Annotated[bool, Option("--resume", help="Continue the folder's run.")] = False,
-    dry_run: Annotated[bool, Option("--dry-run", help="Only say what it would take.")] = False,
+    dry_run: DryRun = False,
     figures: Annotated[bool, Option(help="Draw the figures at the end.")] = True,
-    quiet: Annotated[bool, Option("--quiet", help="Print errors only.")] = False,
+    quiet: Quiet = False,
 ) -> None:
     """Run a case."""
     from hpc.cli.report import show_finished, show_plan
@@ -42,13 +49,14 @@ def run(
 
     changes = dict(map(parse_setting, settings or ()))
     if dry_run:
-        show_plan(load_case(case, changes), ranks, device)
+        show_plan(load_case(case, changes), ranks, device, workers)
         return
     finished = runner.run(
         case,
         out,
         settings=changes,
         ranks=ranks,
+        workers=workers,
         device=device,
         resume=resume,
         quiet=quiet,
@@ -56,6 +64,62 @@ def run(
     )
     if not quiet:
         show_finished(finished)
+
+
+@app.command()
+def sweep(
+    case: Annotated[str, Argument(help="A case file, a bundled case, or a sweep's folder.")],
+    vary: Annotated[
+        list[str] | None, Option(metavar="KEY=A,B,...", help="A key's values; several make a grid.")
+    ] = None,
+    table: Annotated[
+        Path | None, Option(help="A row for each member, a column for each key.")
+    ] = None,
+    table_format: Annotated[
+        list[str] | None,
+        Option("--format", metavar="KEY=VALUE", help="Settle a doubt in the table."),
+    ] = None,
+    seeds: Annotated[int | None, Option(help="Repeat each member with so many seeds.")] = None,
+    out: Annotated[
+        Path | None, Option(help="The sweep's folder [default: new, under runs/].")
+    ] = None,
+    settings: Settings = None,
+    show: Annotated[list[str] | None, Option(metavar="KEY", help="A summary key to draw.")] = None,
+    ranks: Annotated[int | None, Option(help="MPI ranks for each member [default: 1].")] = None,
+    workers: Workers = None,
+    resume: Annotated[bool, Option("--resume", help="Continue, adding any new values.")] = False,
+    dry_run: DryRun = False,
+    figures: Annotated[bool, Option(help="Draw each member's own figures too.")] = True,
+    quiet: Quiet = False,
+) -> None:
+    """Run a case over a grid or a table of values and seeds."""
+    from hpc.cli.report import show_plan, show_sweep
+    from hpc.jobs.casefile import parse_setting
+    from hpc.sweep import design
+
+    grid, changes = design.parse_grid(vary or ()), dict(map(parse_setting, settings or ()))
+    rows, report = design.read_rows(table, table_format or ()) if table else ([], None)
+    if report and not quiet:
+        print(report, file=sys.stderr)
+    if dry_run:
+        show_plan(design.plan_sweep(case, grid, rows, seeds, changes, ranks), None, "cpu", workers)
+        return
+    finished = design.sweep(
+        case,
+        grid,
+        out,
+        rows=rows,
+        seeds=seeds,
+        settings=changes,
+        show=show or (),
+        ranks=ranks,
+        workers=workers,
+        resume=resume,
+        quiet=quiet,
+        figures=figures,
+    )
+    if not quiet:
+        show_sweep(finished)
 
 
 @app.command()

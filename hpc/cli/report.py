@@ -9,11 +9,14 @@ from hpc.runtime.device import DeviceName
 from hpc.runtime.ranks import world
 
 _LEFT_IN_THE_FILE = ("format_version", "versions.", "job", "device", "ranks")
+_MOST_ROWS, _MOST_COLUMNS = 60, 5
 
 
-def show_plan(case: Case, ranks: int | None, device: DeviceName) -> None:
+def show_plan(
+    case: Case, ranks: int | None, device: DeviceName, workers: int | None = None
+) -> None:
     """Print what a case would take."""
-    plan = make_plan(case, ranks, device)
+    plan = make_plan(case, ranks, device, workers)
     if world().is_root:
         show_table(plan.describe().items())
 
@@ -22,9 +25,25 @@ def show_finished(finished: Finished) -> None:
     """Print the headline numbers, and where the rest is."""
     if world().is_root:
         numbers = [
-            (key, f"{value:.4g}" if isinstance(value, float) else str(value))
+            (key, _spell(value))
             for key, value in flatten(finished.summary).items()
             if not key.startswith(_LEFT_IN_THE_FILE) and value is not None
         ]
         pictures = " ".join(sorted(path.name for path in finished.folder.glob("*.png")))
         show_table([*numbers, ("folder", str(finished.folder)), ("figures", pictures or "none")])
+
+
+def show_sweep(finished: Finished) -> None:
+    """Print the varied keys and the first few results of each member, and where the rest is."""
+    from hpc.sweep.results import TABLE, headline_columns
+
+    table = finished.result().to_dataframe()
+    varied, shown = headline_columns(finished.folder)
+    names = [name for name in [*varied, *shown[:_MOST_COLUMNS], "state"] if name in table]
+    rows = table[names].head(_MOST_ROWS).to_numpy(object)
+    show_table([names, *([_spell(value) for value in row] for row in rows)])
+    print(f"All of it: {finished.folder / TABLE}, drawn in {finished.folder / 'sweep.png'}")
+
+
+def _spell(value: object) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value)

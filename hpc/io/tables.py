@@ -22,6 +22,8 @@ from hpc.runtime.errors import InputError
 
 __all__ = ["Format", "Table", "read_table", "write_table"]
 _Values = TypeVar("_Values")
+_REMARK = r"#(?![A-Z/0]+[!?]$|N/A$)"
+"""A comment, and not a spreadsheet's error such as #DIV/0!."""
 _TOTALS = ("total", "totals", "sum", "grand total")
 
 
@@ -104,7 +106,8 @@ def read_table(path: Path, format: Format | None = None, expected: Iterable[str]
     """Read a CSV, text, gzip or xlsx file. Names that are `expected` help to find its header."""
     format = format or Format()
     cells, separator = read_cells(path, format)
-    cells = cells[(cells != "").any(axis=1)] if cells.size else cells
+    if cells.size:  # A table that was pasted from a web page may still have its fences.
+        cells = cells[(cells != "").any(axis=1) & ~cells.iloc[:, 0].str.startswith("```")]
     if cells.empty:
         raise InputError(f"{path} is empty.")
     header, first = _find_header(cells.head(SAMPLE_ROWS), format, set(map(_plain, expected)))
@@ -116,9 +119,7 @@ def read_table(path: Path, format: Format | None = None, expected: Iterable[str]
         if header
         else (cells.columns + 1).astype(str).to_series(cells.columns)
     )
-    remarks = body.iloc[:, 0].str.startswith("#") & ~body.iloc[:, 0].str.lower().isin(
-        spelling.MISSING
-    )
+    remarks = body.iloc[:, 0].str.match(_REMARK)
     if header:
         _check_no_stray_cells(path, body[~remarks], names)
     used = (names != "") if header else (body[~remarks] != "").any()
@@ -163,7 +164,7 @@ def _find_header(sample: pd.DataFrame, format: Format, expected: set[str]) -> tu
     numeric = sample.loc[:, sample.tail(max(1, len(sample) // 2)).apply(_mostly_numbers)]
     is_number = numeric.map(lambda cell: bool(spelling.possible_marks(cell)))
     is_gap = numeric.map(lambda cell: cell.lower() in spelling.MISSING)
-    is_data = is_number.any(axis=1) & is_wide & ~sample.iloc[:, 0].str.startswith("#")
+    is_data = is_number.any(axis=1) & is_wide & ~sample.iloc[:, 0].str.match(_REMARK)
     matches = sample.map(lambda cell: _plain(cell.lstrip("# ")) in expected).sum(axis=1)
     if not is_data.any():
         header = (matches if matches.any() else is_wide).idxmax()
@@ -175,13 +176,18 @@ def _find_header(sample: pd.DataFrame, format: Format, expected: set[str]) -> tu
         header = matches.idxmax()
     elif len(above):
         # Under the names there may be a row of units; a lone column's title looks like its name.
-        has_units = len(above) > 1 and filled[above[-2]] >= max(2, filled[above[-1]])
+        is_dirty = any(c.isdigit() or c == "!" for c in "".join(numeric.loc[above[-1]]))
+        has_units = len(above) > 1 and (
+            filled[above[-2]] >= max(2, filled[above[-1]]) or (is_dirty and sample.shape[1] == 1)
+        )
         header = above[-2] if has_units and above[-2] + 1 == above[-1] else above[-1]
     elif wordy[first]:
         header = first
     else:
         return 0, first
-    has_units = header + 1 in above and filled[header] > 1
+    below = sample.loc[header + 1 : header + 1].to_numpy().ravel()
+    is_dashes = "-" in below and set(below) <= {"", "-"}
+    has_units = is_dashes or (header + 1 in above and filled[header] > 1)
     return header, header + 1 + has_units
 
 

@@ -5,7 +5,7 @@ import tomllib
 import typing
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import tomli_w
 from pydantic import BaseModel, ValidationError
@@ -15,6 +15,7 @@ from hpc.jobs.registry import JOBS, bundled_cases, load_job, suggestion
 from hpc.runtime.errors import InputError
 
 CaseSource: TypeAlias = str | Path | Mapping[str, Any] | Case
+_Model = TypeVar("_Model", bound=BaseModel)
 LARGEST_FILE = 4 * 2**20
 
 
@@ -36,10 +37,22 @@ def load_case(source: CaseSource, settings: Mapping[str, Any] | None = None) -> 
     model: type[Case] = load_job(table["job"]).model
     # A path that was given as a setting is relative to where it was typed.
     context = {"folder": folder, "typed": [str(value) for value in (settings or {}).values()]}
+    return checked(model, table, f"{origin}: ", context)
+
+
+def checked(
+    model: type[_Model], table: Mapping[str, Any], prefix: str = "", context: Any = None
+) -> _Model:
+    """A model with these keys, or an `InputError` that explains the first bad one."""
     try:
         return model.model_validate(table, context=context)
     except ValidationError as error:
-        raise InputError(f"{origin}: {_explain(error.errors()[0], model)}") from None
+        raise InputError(prefix + _explain(error.errors()[0], model)) from None
+
+
+def given_keys(case: Case) -> dict[str, Any]:
+    """A case without its defaults, which may depend on keys that are still to be set."""
+    return {"job": case.job, **plain(case.model_dump(exclude_unset=True, exclude_none=True))}
 
 
 def locate(source: str | Path) -> Path:

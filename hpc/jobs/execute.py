@@ -34,6 +34,7 @@ class Request:
     resume: bool
     quiet: bool
     figures: bool
+    workers: int | None = None
 
 
 def execute(request: Request, ranks: Ranks, listening: Callable[[], None] = lambda: None) -> None:
@@ -43,7 +44,9 @@ def execute(request: Request, ranks: Ranks, listening: Callable[[], None] = lamb
     """
     began = time.monotonic()
     job = load_job(request.case.job)
-    run = Run(request.case, request.folder, ranks, request.device, request.quiet)
+    run = Run(
+        request.case, request.folder, ranks, request.device, request.quiet, workers=request.workers
+    )
     with contextlib.ExitStack() as stack:
         stack.enter_context(on_stop_signals(lambda: setattr(run, "stop_requested", True)))
         ranks.on_root(lambda: _take_folder(request, stack))

@@ -22,6 +22,8 @@ class Resources:
     ranks: int = 1
     ranks_per_node: int = 1
     device: DeviceName = "cpu"
+    workers: int | None = None
+    """For a job on a pool, if a number was asked for."""
 
 
 @dataclass(frozen=True)
@@ -50,3 +52,5 @@ class Job(Generic[_Case]):
     """How many of so many cores are worth using."""
     resumable: tuple[str, ...] = ()
     """The keys, or whole tables, that may change when a run is resumed."""
+    pooled: bool = False
+    """Whether it spreads over a pool's workers, and not over MPI ranks."""

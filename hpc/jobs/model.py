@@ -49,9 +49,10 @@ class CheckpointTimes(Section):
     """Save after this many seconds of running without a checkpoint."""
 
 
-def _beside_case_file(path: Path, info: ValidationInfo) -> Path:
+def beside_case_file(path: Path, info: ValidationInfo, within: str | None = None) -> Path:
+    """The absolute form of a path, which may be a part of the value `within`."""
     context = info.context or {}
-    typed = path in map(Path, context.get("typed", ()))
+    typed = Path(within or path) in map(Path, context.get("typed", ()))
     folder: Path = Path() if typed else context.get("folder", Path())
     return (folder / path.expanduser()).resolve()
 
@@ -60,7 +61,7 @@ def _as_text(value: Any) -> Any:
     return repr(value) if type(value) in (int, float) else value
 
 
-InputPath = Annotated[Path, AfterValidator(_beside_case_file)]
+InputPath = Annotated[Path, AfterValidator(beside_case_file)]
 """A path relative to the case file."""
 Formula = Annotated[str, BeforeValidator(_as_text), Field(max_length=4000)]
 """Arithmetic, as text or as a plain number."""

@@ -21,14 +21,24 @@ class Plan:
 
     resources: Resources
     estimate: Estimate
+    pooled: bool = False
+
+    @property
+    def where(self) -> str:
+        """Like "4 ranks"."""
+        ranks, workers = self.resources.ranks, self.resources.workers
+        if self.pooled:
+            return f"{workers} worker{'s' * (workers > 1)}" if workers else "a pool"
+        return f"{ranks} {'gpu ' * (self.resources.device == 'gpu')}rank{'s' * (ranks > 1)}"
 
     def describe(self) -> dict[str, str]:
         """The lines of `--dry-run`."""
         ranks, each = self.resources.ranks, self.estimate.memory_per_rank + INTERPRETER_BYTES
+        unit, count = ("worker", self.resources.workers) if self.pooled else ("rank", ranks)
         return {
-            "ranks": f"{ranks}",
+            f"{unit}s": f"{count or 'as many as repay their start'}",
             **self.estimate.notes,
-            "memory": f"{format_bytes(each * ranks)} ({format_bytes(each)} a rank)",
+            "memory": f"{format_bytes(each * (count or 1))} ({format_bytes(each)} a {unit})",
             "disk": format_bytes(self.estimate.disk),
             "core-hours": f"about {self.estimate.core_hours:.2g}",
         }
@@ -49,12 +59,18 @@ class Plan:
             )
 
 
-def make_plan(case: Case, ranks: int | None, device: DeviceName) -> Plan:
+def make_plan(
+    case: Case, ranks: int | None, device: DeviceName, workers: int | None = None
+) -> Plan:
     """Take the launcher's ranks, or those asked for, or else as many local cores as are useful."""
     job = load_job(case.job)
     if ranks is not None and ranks < 1:
         raise InputError(f"--ranks {ranks} must be at least 1.")
-    if launched_size() is None:
+    if job.pooled:
+        resources = _for_pool(case, ranks, device, workers)
+    elif workers not in (None, 1):
+        raise InputError(f"{case.job} runs on MPI ranks, not on workers. Use --ranks {workers}.")
+    elif launched_size() is None:
         available = usable_cores() if device == "cpu" else len(find_gpus())
         count = ranks or job.useful_ranks(case, available)
         resources = Resources(count, count, device)
@@ -64,4 +80,15 @@ def make_plan(case: Case, ranks: int | None, device: DeviceName) -> Plan:
         raise InputError(
             f"--ranks {ranks} differs from the launcher's {world().size}. Leave it out."
         )
-    return Plan(resources, job.estimate(case, resources))
+    return Plan(resources, job.estimate(case, resources), job.pooled)
+
+
+def _for_pool(case: Case, ranks: int | None, device: DeviceName, workers: int | None) -> Resources:
+    if (count := max(launched_size() or 1, ranks or 1)) > 1:
+        raise InputError(
+            f"{case.job} runs on a pool of workers, not on {count} MPI ranks. On one node, start it "
+            f"once, with --workers {count}. On several, submit slurm/ray.sbatch, which starts Ray."
+        )
+    if workers is not None and workers < 1:
+        raise InputError(f"--workers {workers} must be at least 1.")
+    return Resources(device=device, workers=workers)

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 JOBS = {
     "convection": ("hpc.convection.job:JOB", "Rotating moist Rayleigh-Benard convection, on MPI"),
+    "abc": ("hpc.bayes.job:JOB", "Approximate Bayesian computation for any simulator, on a pool"),
+    "sweep": ("hpc.sweep.job:JOB", "Any job over values and seeds, on a pool; see hpc sweep"),
 }
 
 

@@ -33,6 +33,8 @@ class Run:
     stop_requested: bool = False
     """Set by a signal on this rank. The job should save its state and raise `Stopped`."""
     begun: bool = False
+    workers: int | None = None
+    """For a job on a pool; None leaves the number to the pool."""
     _status: dict[str, Any] = field(default_factory=dict)
     _progress: Progress | None = None
     _next_status: float = 0.0
@@ -45,14 +47,16 @@ class Run:
             kept = {key: value for key, value in earlier.items() if key in _KEPT_FROM_EARLIER}
             self._status = {"job": self.case.job, "state": "running", "progress": 0.0, **kept}
             write_json(self.folder / STATUS, self._status)
-            write_text(
-                self.folder / CASE,
-                f"# Case format version {FORMAT_VERSION}.\n{dump_case(self.case)}",
-            )
+            self.store_case(self.case)
             (self.folder / SUMMARY).unlink(missing_ok=True)  # It describes an earlier end.
 
         self.ranks.on_root(mark)
         self.begun = True
+
+    def store_case(self, case: Case) -> None:
+        """Write case.toml, on the root."""
+        text = f"# Case format version {FORMAT_VERSION}.\n{dump_case(case)}"
+        write_text(self.folder / CASE, text)
 
     def say(self, message: str) -> None:
         """Print a line, once."""

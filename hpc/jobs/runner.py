@@ -51,6 +51,7 @@ def run(
     *,
     settings: Mapping[str, Any] | None = None,
     ranks: int | None = None,
+    workers: int | None = None,
     device: DeviceName = "cpu",
     resume: bool = False,
     quiet: bool = False,
@@ -63,6 +64,8 @@ def run(
         out: The run's folder. By default a new one under runs/.
         settings: Dotted keys and their values, which replace the case's.
         ranks: How many local ranks to start. By default a launcher's, or else the useful cores.
+        workers: For a job on a pool. By default a Ray cluster at hand, or else this process
+            until the work repays starting Ray on the local cores.
         device: Where kernels run.
         resume: Continue the run that the folder holds, if it holds one.
         quiet: Print no progress.
@@ -76,14 +79,13 @@ def run(
     everyone = world()
     with failing_together(everyone):
         checked = everyone.on_root(lambda: load_case(case, settings))
-        plan = make_plan(checked, ranks, device)
+        plan = make_plan(checked, ranks, device, workers)
         everyone.together(plan.check_fits)
-        folder = everyone.on_root(lambda: _choose_folder(case, checked, out, resume))
-        request = Request(checked, folder, device, resume, quiet, figures)
+        folder = everyone.on_root(lambda: choose_folder(case, checked, out, resume))
+        request = Request(checked, folder, device, resume, quiet, figures, workers)
         count = plan.resources.ranks
         if everyone.is_root and not quiet:
-            where = f"{count} {'gpu ' * (device == 'gpu')}rank{'s' * (count > 1)}"
-            print(f"{checked.job} on {where}, into {folder}", file=sys.stderr, flush=True)
+            print(f"{checked.job} on {plan.where}, into {folder}", file=sys.stderr, flush=True)
         try:
             if count == everyone.size:
                 execute(request, everyone)
@@ -95,15 +97,20 @@ def run(
         return Finished(folder, everyone.on_root(lambda: read_summary(folder)))
 
 
-def _choose_folder(source: CaseSource, case: Case, out: str | Path | None, resume: bool) -> Path:
+def choose_folder(
+    source: CaseSource, case: Case, out: str | Path | None, resume: bool, suffix: str = ""
+) -> Path:
+    """`out`, or a new folder, or the one to resume. A suffix marks work derived from the case."""
     file = locate(source) if isinstance(source, str | Path) else None
-    name = file.stem if file and file.stem != "case" else case.job
+    name = file.stem + suffix if file and file.stem != "case" else case.job
     if out is not None:
         folder = Path(out).expanduser()
     elif not resume:
         return new_folder(name)
     else:
-        folder = file.parent if file and holds_run(file.parent) else latest_folder(name)
+        folder = (
+            file.parent if file and not suffix and holds_run(file.parent) else latest_folder(name)
+        )
     check_usable(folder, resume)
     return folder
 

@@ -39,10 +39,15 @@ def toml_value(value: Any) -> str:
 def _table(
     model: type[BaseModel], given: Mapping[str, Any], path: tuple[str, ...]
 ) -> Iterator[str]:
-    tables = {}
+    tables, listings = {}, {}
     for key, field in model.model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
             tables[key] = field.annotation
+            continue
+        if isinstance(given.get(key), dict) and any(
+            isinstance(v, dict) for v in given[key].values()
+        ):
+            listings[key] = field.description
             continue
         yield from _comment(field.description)
         if key in given:
@@ -51,6 +56,9 @@ def _table(
             yield f"# {key} ="
         else:
             yield f"# {key} = {toml_value(plain(field.default))}"
+    for key, description in listings.items():
+        yield from ("", *_comment(description), f"[{'.'.join((*path, key))}]")
+        yield from (f"{name} = {toml_value(item)}" for name, item in given[key].items())
     for key, inner in tables.items():
         yield from ("", *_comment(inner.__doc__), f"[{'.'.join((*path, key))}]")
         yield from _table(inner, given.get(key, {}), (*path, key))

@@ -1,0 +1,42 @@
+"""Approximate Bayesian computation for any simulator (section 9 of the multiscale paper).
+
+`abc` is the way in; `rejection.py`, `mcmc.py` and `smc.py` hold the samplers.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hpc.bayes.calibration import calibrate as calibrate
+    from hpc.bayes.coalescent import Coalescent as Coalescent
+    from hpc.bayes.inference import abc as abc
+    from hpc.bayes.inference import choose_model as choose_model
+    from hpc.bayes.normal import Normal as Normal
+    from hpc.bayes.normal import NormalInverseGamma as NormalInverseGamma
+    from hpc.bayes.posterior import Posterior as Posterior
+    from hpc.bayes.predictive import predictive_check as predictive_check
+    from hpc.bayes.prior import Prior as Prior
+    from hpc.bayes.program import Program as Program
+    from hpc.bayes.simulators import Batched as Batched
+
+_HOMES = {
+    "abc": "inference",
+    "choose_model": "inference",
+    "calibrate": "calibration",
+    "predictive_check": "predictive",
+    "Posterior": "posterior",
+    "Prior": "prior",
+    "Batched": "simulators",
+    "Program": "program",
+    "Coalescent": "coalescent",
+    "Normal": "normal",
+    "NormalInverseGamma": "normal",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use: checking a case needs neither numba nor the samplers."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'hpc.bayes' has no attribute {name!r}")
+    return getattr(import_module(f"hpc.bayes.{_HOMES[name]}"), name)

@@ -1,0 +1,159 @@
+"""Approximate Bayesian computation from Python: functions and arrays in, a posterior out."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from hpc.bayes.adjustment import adjusted
+from hpc.bayes.choice import Choice
+from hpc.bayes.jitted import as_simulator
+from hpc.bayes.mcmc import mcmc
+from hpc.bayes.method import Method
+from hpc.bayes.outcome import Outcome
+from hpc.bayes.posterior import Posterior
+from hpc.bayes.prior import Floats
+from hpc.bayes.problem import Problem
+from hpc.bayes.reference import ReferenceTable, recording
+from hpc.bayes.rejection import AcceptReject, fixed_cutoff, nearest
+from hpc.bayes.rounds import Bench
+from hpc.bayes.simulators import Plain, Simulator
+from hpc.bayes.smc import smc
+from hpc.bayes.sources import Simulations, Source
+from hpc.bayes.summaries import Summary
+from hpc.jobs.casefile import checked
+from hpc.runtime.errors import InputError, RunError
+from hpc.runtime.pool import Pool
+from hpc.runtime.worker import Limits
+
+_SAMPLERS = {"smc": smc, "nearest": nearest, "mcmc": mcmc}
+
+
+def abc(
+    model: Callable[..., Any] | Simulator | None,
+    prior: Any,
+    observed: Any,
+    *,
+    summary: Summary | Sequence[Summary] = (),
+    distance: str | Callable[[Floats, Floats], float] = "euclidean",
+    seed: int = 0,
+    workers: int | None = None,
+    keep_simulations: str | Path | None = None,
+    table: str | Path | None = None,
+    **options: Any,
+) -> Posterior:
+    """Sample the posterior of a simulator's parameters.
+
+    Args:
+        model: `simulate(rng, **parameters)` for one draw, plain or compiled by numba; or a
+            `Batched` function, a `Program` or a bundled model. With a table it may be None.
+        prior: A scipy.stats distribution for each parameter, or a function that makes one from
+            other parameters.
+        observed: The data, or statistics by name.
+        summary: Names such as "mean", and functions of one data set. By default the data.
+        distance: "euclidean", "wasserstein", "kl", or `function(simulated, observed)`.
+        seed: The same seed gives the same samples on any workers.
+        workers: See `hpc.runtime.pool.Pool`.
+        keep_simulations: A new file for every simulation's parameters and summaries.
+        table: Such a file, to take simulations from in place of running any.
+        options: The keys of `Method`, such as sampler, keep and simulations.
+    """
+    method = checked(Method, options)
+    problem = pose(
+        Simulator() if table and not model else model, prior, observed, summary, distance, method
+    )
+    if table:
+        with ReferenceTable(Path(table), problem, seed) as source:
+            return infer(source, method)
+    if keep_simulations and Path(keep_simulations).exists():
+        raise InputError(f"{keep_simulations} exists already. Choose another name.")
+    with open_pool(problem, method, workers) as pool:
+        simulations = Simulations(problem, method, seed, pool)
+        return infer(simulations, method, Path(keep_simulations) if keep_simulations else None)
+
+
+def choose_model(
+    models: Mapping[str, tuple[Any, Any]],
+    observed: Any,
+    *,
+    probabilities: Mapping[str, float] | None = None,
+    **options: Any,
+) -> Posterior:
+    """`abc` over several (simulator, prior) pairs; see the result's `model_probabilities`.
+
+    These are probabilities given the summaries, which must therefore tell the models apart.
+    """
+    choice = Choice(models, probabilities)
+    return abc(choice, choice.prior, observed, **options)
+
+
+def pose(
+    model: Any, prior: Any, observed: Any, summary: Any, distance: Any, method: Method
+) -> Problem:
+    """The problem that a method is to solve."""
+    if method.log_likelihood_bound is None:
+        return Problem.of(model, prior, observed, summary, distance)
+    likelihood = as_simulator(model)
+    if not isinstance(likelihood, Plain) or likelihood.block > 1:
+        raise InputError("accept-reject needs a function log_likelihood(observed, **parameters).")
+    return Problem.of(AcceptReject(likelihood, observed, method.log_likelihood_bound), prior, 0.0)
+
+
+def open_pool(problem: Problem, method: Method, workers: int | None, **options: Any) -> Pool[Bench]:
+    """A pool whose workers simulate the problem."""
+    limits = Limits(method.cpus, method.time_limit, problem.simulator.isolated)
+    return Pool(functools.partial(Bench, problem), workers, limits=limits, **options)
+
+
+def infer(source: Source, method: Method, keep_simulations: Path | None = None) -> Posterior:
+    """Run the method's sampler on a source of simulations."""
+    if source.is_finite and method.sampler in ("smc", "mcmc"):
+        # A table's proposals were made already, which leaves the choice of the nearest.
+        sampler = "nearest" if method.tolerance is None else "rejection"
+        method = method.model_copy(update={"sampler": sampler})
+    source.problem.check(method)
+    sample = _SAMPLERS.get(method.sampler, fixed_cutoff)
+    if keep_simulations and isinstance(source, Simulations):
+        with recording(keep_simulations, source) as finish:
+            outcome = sample(source, method)
+            finish(outcome)
+    else:
+        outcome = sample(source, method)
+    _check_not_empty(outcome, source, method)
+    if method.adjust:
+        outcome = adjusted(outcome, source.problem.prior, source.seed)
+    return as_posterior(outcome, source, method)
+
+
+def as_posterior(outcome: Outcome, source: Source, method: Method) -> Posterior:
+    """A sampler's outcome, with all that says where it came from."""
+    particles = outcome.particles
+    return Posterior(
+        problem=source.problem,
+        method=method,
+        seed=source.seed,
+        values=particles.values,
+        weights=outcome.weights,
+        summaries=particles.summaries,
+        distances=particles.distances,
+        tolerance=outcome.region[-1].radius,
+        simulations=source.used,
+        ended_by=outcome.ended_by,
+        failures=source.failures,
+        generations=outcome.generations,
+        chains=outcome.chains,
+    )
+
+
+def _check_not_empty(outcome: Outcome, source: Source, method: Method) -> None:
+    if len(outcome.particles) < 2:
+        raise RunError(
+            f"Only {len(outcome.particles)} of {source.used} simulations were accepted. Raise the "
+            'budget or the tolerance, or let sampler = "smc" find a tolerance.'
+        )
+    succeeded = source.used - source.failures.failed
+    if method.sampler in ("smc", "nearest") and succeeded <= method.keep:
+        raise RunError(
+            f"Keeping {method.keep} of {succeeded} successful simulations would give back the "
+            "prior. Raise the budget, or lower keep."
+        )

@@ -1,0 +1,52 @@
+"""The `abc` job."""
+
+from pathlib import Path
+
+from hpc.bayes.case import AbcCase
+from hpc.jobs.job import Estimate, Job, Resources, Summary
+from hpc.jobs.run import Run
+from hpc.runtime.errors import InputError
+
+_BYTES_A_SAMPLE = 200
+"""With some twenty parameters and summaries."""
+_BUNDLED_SECONDS = 2e-6
+
+
+def _run(case: AbcCase, run: Run) -> Summary:
+    from hpc.bayes.experiment import run_abc
+
+    return run_abc(case, run)
+
+
+def _draw(folder: Path) -> list[Path]:
+    from hpc.bayes.figures import draw
+
+    return draw(folder)
+
+
+def _estimate(case: AbcCase, resources: Resources) -> Estimate:
+    if resources.device != "cpu":
+        raise InputError("abc runs on CPUs only. Leave --device out.")
+    count = 0 if case.table else case.simulations or case.likely_simulations
+    # The cost of a user's model is not known before it has run.
+    each = _BUNDLED_SECONDS if case.model in ("normal", "coalescent") else 0.0
+    seconds = (case.seconds or 0) * (resources.workers or 1) or count * each
+    notes = {"simulations": "as many as fit the time" if case.seconds else f"about {count:,}"}
+    if not (each or case.seconds):
+        notes["model"] = (
+            f"adds {count * case.cpus / 3600:.3g} core-hours for each second that it takes"
+        )
+    stored = 20 * case.keep + 2 * count * case.keep_simulations
+    return Estimate(
+        8 * case.keep * _BYTES_A_SAMPLE, stored * _BYTES_A_SAMPLE, seconds / 3600, "keep", notes
+    )
+
+
+JOB = Job(
+    AbcCase,
+    _run,
+    _draw,
+    _estimate,
+    pooled=True,
+    resumable=("simulations", "seconds", "replay", "minimum_acceptance", "adjust", "checks"),
+)

@@ -1,0 +1,33 @@
+"""Any job of this product as the simulator: parameters are its keys, and data its summary."""
+
+import tempfile
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from hpc.bayes.prior import Prior
+from hpc.bayes.simulators import Plain
+from hpc.jobs.casefile import CaseSource, flatten, given_keys, load_case
+from hpc.jobs.runner import run
+
+
+class JobModel(Plain):
+    """Runs a case with a new seed, and with each parameter as the dotted key of its name."""
+
+    def __init__(
+        self, case: CaseSource, constants: Mapping[str, Any] | None = None, ranks: int = 1
+    ) -> None:
+        super().__init__(self._simulate)
+        self.case, self._ranks = given_keys(load_case(case, flatten(constants or {}))), ranks
+
+    def check(self, prior: Prior) -> None:
+        load_case(self.case, prior.named(prior.from_latent(np.zeros((1, len(prior.names))))[0]))
+
+    def _simulate(self, rng: np.random.Generator, /, **parameters: Any) -> dict[str, Any]:
+        settings = {"seed": int(rng.integers(2**62)), **parameters}
+        with tempfile.TemporaryDirectory(prefix="hpc-") as folder:
+            finished = run(
+                self.case, folder, settings=settings, ranks=self._ranks, quiet=True, figures=False
+            )
+        return flatten(finished.summary)

@@ -1,0 +1,81 @@
+"""The choices of an inference. They are both keys of a case and keywords of `abc`."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from hpc.jobs.model import Positive, Section
+
+MOST_KEPT = 10**7
+
+
+class Method(Section):
+    """The sampler, its budget, and what each simulation is allowed."""
+
+    sampler: Literal["smc", "nearest", "rejection", "exact", "mcmc", "accept-reject"] = "smc"
+    """smc adapts its proposal and tolerance; nearest keeps the best of the prior's draws;
+    rejection those within `tolerance`; exact those that match; mcmc runs chains; accept-reject
+    takes the model to be a log-likelihood, f(observed, **parameters)."""
+    keep: int = Field(default=1000, ge=2, le=MOST_KEPT)
+    """How many samples to end with."""
+    tolerance: float | None = None
+    """The largest distance to accept, in units of `scale`. rejection needs it; smc and mcmc
+    otherwise choose their own."""
+    simulations: int | None = Field(default=None, ge=2, le=10**15)
+    """A budget of simulations. Raise it with --resume to go on."""
+    seconds: Positive | None = None
+    """A budget of time, without start-up and checks. Raise it with --resume to go on."""
+    minimum_acceptance: float | None = Field(default=None, gt=0, lt=1)
+    """smc stops when a smaller share of its proposals is accepted. By default 0.01, unless there
+    is a budget or a tolerance."""
+    scale: Literal["robust", "none"] | tuple[Positive, ...] = "robust"
+    """What each summary is divided by in the Euclidean distance: its median absolute deviation
+    (as a standard deviation), nothing, or given numbers."""
+    learn: int = Field(default=0, ge=0, le=10**6)
+    """Learn one summary for each parameter from so many pilot simulations, such as 10000."""
+    adjust: bool = False
+    """Correct the samples by a local linear regression on their summaries."""
+    chains: int = Field(default=16, ge=1, le=10**5)
+    """mcmc: how many chains."""
+    repeats: int = Field(default=1, ge=1, le=10**5)
+    """mcmc: J, the simulations at each step of a chain."""
+    thin: int = Field(default=30, ge=1)
+    """mcmc: steps from one kept sample to the next."""
+    log_likelihood_bound: float | None = None
+    """accept-reject: log M, a number that the log-likelihood never exceeds."""
+    time_limit: Positive | None = None
+    """Seconds after which one simulation, or one batch, is ended and counts as a failure."""
+    cpus: int = Field(default=1, ge=1, le=4096)
+    """CPUs for each simulation."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.sampler == "rejection" and self.tolerance is None:
+            raise ValueError('sampler = "rejection" needs a tolerance; "nearest" needs none')
+        if self.sampler in ("nearest", "exact", "accept-reject") and self.tolerance is not None:
+            raise ValueError(f'sampler = "{self.sampler}" takes no tolerance; "rejection" does')
+        if (self.sampler == "accept-reject") != (self.log_likelihood_bound is not None):
+            raise ValueError('sampler = "accept-reject" and log_likelihood_bound go together')
+        if self.sampler in ("smc", "nearest") and (self.simulations or MOST_KEPT + 1) <= self.keep:
+            raise ValueError(
+                f"keep = {self.keep} of simulations = {self.simulations} would keep them all, "
+                "which gives back the prior; lower keep"
+            )
+        if 0 < self.learn < 100:
+            raise ValueError("learn is a count of simulations, and needs to be 100 or more")
+        return self
+
+    @property
+    def likely_simulations(self) -> int:
+        """A guess of what a run without a budget takes."""
+        each = {"smc": 250, "mcmc": self.thin * self.repeats + 20}.get(self.sampler, 100)
+        return self.keep * each + self.learn
+
+    @property
+    def most_simulations(self) -> int:
+        """The budget; without one, a limit that keeps a hopeless search from running for ever."""
+        if self.simulations or self.seconds:
+            return self.simulations or 10**18
+        if self.sampler == "mcmc":
+            return self.keep * (10_000 + 2 * self.thin * self.repeats)
+        return self.keep * (100 if self.sampler == "nearest" else 10_000) + self.learn

@@ -1,0 +1,149 @@
+"""Weighted samples of the posterior, and what is read from them."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from hpc.bayes.chains import effective_draws, potential_scale_reduction
+from hpc.bayes.choice import MODEL, Choice
+from hpc.bayes.method import Method
+from hpc.bayes.outcome import Generation
+from hpc.bayes.prior import Floats
+from hpc.bayes.problem import Problem
+from hpc.bayes.proposals import resample
+from hpc.runtime.failures import FailureLog
+from hpc.runtime.random import stream
+
+if TYPE_CHECKING:
+    import xarray
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Posterior:
+    """`posterior["rate"]` are a parameter's samples, which count by their `weights`.
+
+    After a model choice, a parameter is named "model.parameter", and its mean, spread and
+    quantiles are those given its model.
+    """
+
+    problem: Problem
+    method: Method
+    seed: int
+    values: Floats
+    """[sample, parameter]"""
+    weights: Floats
+    summaries: Floats
+    distances: Floats
+    tolerance: float
+    simulations: int
+    ended_by: str
+    """"simulations", "seconds", "tolerance", "minimum_acceptance", "exact match", "keep" or "table"."""
+    failures: FailureLog
+    generations: list[Generation]
+    chains: int
+    """For MCMC, whose samples are in the order [chain, draw]; else 0."""
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self.problem.prior.columns(self.values)[name]
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def __repr__(self) -> str:
+        known = [name for name in self.names if self.weights_for(name).any()]
+        parts = ", ".join(f"{name} = {self.mean(name):.4g} ± {self.sd(name):.2g}" for name in known)
+        return f"Posterior({parts}; {len(self)} samples of {self.simulations} simulations)"
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The parameters."""
+        return self.problem.prior.names
+
+    @property
+    def effective_sample_size(self) -> float:
+        """1/sum(w^2); for chains, the least over the parameters by their autocorrelation."""
+        if self.chains:
+            return min(effective_draws(self._by_chain(name)) for name in self.names)
+        return float(1 / (self.weights @ self.weights))
+
+    @property
+    def model_probabilities(self) -> dict[str, float]:
+        """After a model choice, each model's posterior probability."""
+        choice = self.problem.simulator
+        models = choice.models if isinstance(choice, Choice) else ()
+        return {name: float(self.weights @ (self[MODEL] == n)) for n, name in enumerate(models)}
+
+    def weights_for(self, name: str) -> Floats:
+        """The weights given the parameter's model; all zero if no sample is of that model."""
+        models = list(self.model_probabilities)
+        if not models or name == MODEL:
+            return self.weights
+        weights = self.weights * (self[MODEL] == models.index(name.partition(".")[0]))
+        return np.asarray(weights / (weights.sum() or 1))
+
+    def mean(self, name: str) -> float:
+        """The weighted mean."""
+        return float(np.average(self[name], weights=self.weights_for(name)))
+
+    def sd(self, name: str) -> float:
+        """The weighted standard deviation."""
+        squares = (self[name] - self.mean(name)) ** 2
+        return float(np.sqrt(np.average(squares, weights=self.weights_for(name))))
+
+    def quantile(self, name: str, levels: ArrayLike) -> Floats:
+        """Weighted quantiles."""
+        weights, shares = self.weights_for(name), np.asarray(levels, np.float64)
+        return np.asarray(
+            np.quantile(self[name], shares, weights=weights, method="inverted_cdf"), float
+        )
+
+    def interval(self, name: str, level: float = 0.95) -> tuple[float, float]:
+        """The central credible interval."""
+        low, high = self.quantile(name, [(1 - level) / 2, (1 + level) / 2]).tolist()
+        return low, high
+
+    def resampled(self, count: int) -> Floats:
+        """[draw, parameter] of equal weight, in random order."""
+        rng = stream(self.seed, "resample")
+        return self.values[rng.permutation(resample(self.weights, count, rng))]
+
+    def describe(self) -> dict[str, dict[str, float]]:
+        """Each parameter's mean, sd, median and 95% interval."""
+        table = {}
+        for name in self.names:
+            if self.weights_for(name).any():
+                low, median, high = self.quantile(name, [0.025, 0.5, 0.975]).tolist()
+                table[name] = {"mean": self.mean(name), "sd": self.sd(name)}
+                table[name] |= {"median": median, "low": low, "high": high}
+                if self.chains:
+                    table[name]["r_hat"] = potential_scale_reduction(self._by_chain(name))
+        return table
+
+    def to_datatree(self) -> "xarray.DataTree":
+        """The groups that ArviZ reads.
+
+        ArviZ knows no weights, so `posterior` holds a resampling of `weighted_posterior`.
+        """
+        import xarray
+
+        def group(values: Floats, **more: Floats) -> xarray.Dataset:
+            columns = self.problem.prior.columns(values) | more
+            shape = max(self.chains, 1), len(values) // max(self.chains, 1)
+            variables = {k: (("chain", "draw"), v.reshape(shape)) for k, v in columns.items()}
+            return xarray.Dataset(variables, {"chain": range(shape[0]), "draw": range(shape[1])})
+
+        summaries = self.problem.summaries
+        even = self.values if np.ptp(self.weights) == 0 else self.resampled(len(self))
+        observed = {"summaries": ("statistic", self.problem.distance.observed)}
+        return xarray.DataTree.from_dict(
+            {
+                "posterior": group(even),
+                "weighted_posterior": group(self.values, sample_weight=self.weights),
+                "observed_data": xarray.Dataset(observed, {"statistic": list(summaries.names)}),
+            }
+        )
+
+    def _by_chain(self, name: str) -> Floats:
+        return self[name].reshape(self.chains, -1).astype(np.float64)

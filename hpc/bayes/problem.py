@@ -1,0 +1,82 @@
+"""What is to be inferred: a simulator, a prior, observed summaries and a distance."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from hpc.bayes.distances import Distance, Euclidean, make_distance
+from hpc.bayes.jitted import as_simulator
+from hpc.bayes.learned import learn_projection
+from hpc.bayes.method import Method
+from hpc.bayes.particles import Particles
+from hpc.bayes.prior import Floats, Prior
+from hpc.bayes.simulators import Simulator
+from hpc.bayes.summaries import Summaries, Summary
+from hpc.bayes.userfile import UserFile
+from hpc.runtime.errors import InputError
+from hpc.runtime.random import stream
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """All that a worker is sent."""
+
+    files: tuple[UserFile, ...] = field(default=(), kw_only=True)
+    """First, so that a worker has run them before it looks for their functions."""
+    simulator: Simulator
+    prior: Prior
+    summaries: Summaries
+    distance: Distance
+    """Before it is scaled or learned."""
+
+    @classmethod
+    def of(
+        cls,
+        model: Callable[..., Any] | Simulator,
+        prior: Any,
+        observed: Any,
+        summary: Summary | Sequence[Summary] = (),
+        distance: str | Callable[[Floats, Floats], float] = "euclidean",
+    ) -> "Problem":
+        """From the arguments of `abc`, checked against each other."""
+        simulator, joint, summaries = (
+            as_simulator(model),
+            Prior(prior),
+            Summaries(observed, summary),
+        )
+        simulator.check(joint)
+        return cls(
+            simulator, joint, summaries, make_distance(distance, summaries, summaries.observed)
+        )
+
+    def observing(self, summaries: Floats) -> "Problem":
+        """The same problem with other observed summaries."""
+        return replace(self, distance=replace(self.distance, observed=summaries))
+
+    def check(self, method: Method) -> None:
+        """Refuse a method that does not suit this problem."""
+        given = len(method.scale) if isinstance(method.scale, tuple) else 0
+        if (method.learn or given) and not isinstance(self.distance, Euclidean):
+            raise InputError('learn and a list of scales need distance = "euclidean".')
+        needed = len(self.prior.names) if method.learn else len(self.summaries.names)
+        if given not in (0, needed):
+            raise InputError(f"scale has {given} numbers for {needed} summaries.")
+        fewest = 10 + 4 * len(self.prior.names)
+        if method.sampler == "smc" and method.keep < fewest:
+            raise InputError(f'smc needs keep = {fewest} or more here; "nearest" takes fewer.')
+
+    def fitted_distance(self, pilot: Particles, method: Method, seed: int) -> Distance:
+        """The distance, with what it has to learn from simulations of the prior."""
+        distance = self.distance
+        if not isinstance(distance, Euclidean) or not len(pilot):
+            return distance
+        if method.learn:
+            latent = self.prior.to_latent(pilot.values, stream(seed, "learn"))
+            distance = replace(distance, projection=learn_projection(pilot.summaries, latent))
+        if method.scale == "robust":
+            return distance.scaled_to(pilot.summaries)
+        return (
+            distance if method.scale == "none" else replace(distance, scale=np.array(method.scale))
+        )

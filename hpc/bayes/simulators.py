@@ -1,0 +1,161 @@
+"""The forms that a simulator may take. Each turns a chunk of parameter draws into data."""
+
+import inspect
+import random
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpc.bayes.prior import Columns, Prior
+from hpc.runtime.errors import InputError, Stopped
+from hpc.runtime.failures import Failure
+from hpc.runtime.task_streams import TaskGenerator
+
+Outputs: TypeAlias = NDArray[Any] | dict[str, NDArray[Any]] | list[Any]
+"""Data along a first axis of draws: an array, named arrays, or a list that may hold failures."""
+
+
+@dataclass(frozen=True)
+class Draws:
+    """What to simulate."""
+
+    numbers: NDArray[np.int64]
+    """Each simulation's place in the run."""
+    columns: Columns
+    states: NDArray[np.uint64]
+    """Each simulation's own random stream, to be assigned to `generator.state`."""
+    generator: TaskGenerator
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, rows: Any) -> "Draws":
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return Draws(self.numbers[rows], columns, self.states[rows], self.generator)
+
+    def points(self) -> list[dict[str, Any]]:
+        """Each draw as plain numbers by name."""
+        rows = zip(*(column.tolist() for column in self.columns.values()), strict=True)
+        return [dict(zip(self.columns, row, strict=True)) for row in rows]
+
+
+class Simulator:
+    """What samplers need of a model."""
+
+    block = 1
+    """Draws that share a random stream, and are therefore always simulated together."""
+    isolated = False
+    """Whether it starts programs, which must end when the run does."""
+
+    def check(self, prior: Prior) -> None:
+        """Refuse a prior whose parameters are not the model's."""
+
+    def prepare(self, nothing: Draws) -> None:
+        """Compile for draws of these types, once in each worker and off the clock."""
+
+    def __call__(self, draws: Draws) -> Outputs:
+        raise NotImplementedError
+
+
+class Plain(Simulator):
+    """`function(rng, **parameters)` for one draw."""
+
+    def __init__(
+        self, function: Callable[..., Any], constants: Mapping[str, Any] | None = None
+    ) -> None:
+        self.function, self.constants = function, dict(constants or {})
+        self._uses_global_generators: bool | None = None
+
+    def check(self, prior: Prior) -> None:
+        function = getattr(self.function, "py_func", self.function)
+        if both := set(prior.names) & set(self.constants):
+            raise InputError(f"{min(both)} has a prior and is a constant too. Remove one.")
+        try:
+            inspect.signature(function).bind(None, **dict.fromkeys([*prior.names, *self.constants]))
+        except TypeError as error:
+            name = getattr(function, "__name__", "simulate")
+            raise InputError(
+                f"The model does not fit the prior ({error}). It is called as "
+                f"{name}(rng, {', '.join([*prior.names, *self.constants])}), parameters by name."
+            ) from None
+
+    def __call__(self, draws: Draws) -> Outputs:
+        """A function that draws from np.random or random, as `.rvs()` does, gets those seeded too.
+
+        That costs 30 us, so it is done for the first chunk, and after that only if it is needed.
+        """
+        seeding, before = self._uses_global_generators is not False, _global_state()
+        outputs = self._each(draws, seeding)
+        if self._uses_global_generators is None:
+            after = _global_state()
+            _seed_globals(draws.states[-1])
+            self._uses_global_generators = after != _global_state()
+        elif not seeding and before != _global_state():
+            self._uses_global_generators = True
+            return self._each(draws, seeding=True)
+        return outputs
+
+    def _each(self, draws: Draws, seeding: bool) -> list[Any]:
+        function, constants, outputs = self.function, self.constants, []
+        rng, state = draws.generator.rng, draws.generator.state
+        for start, point in zip(draws.states, draws.points(), strict=True):
+            state[:] = start
+            if seeding:
+                _seed_globals(start)
+            try:
+                data = function(rng, **point, **constants)
+                # The function may fill the same array again next time.
+                outputs.append(data.copy() if type(data) is np.ndarray else data)
+            except Stopped:
+                raise
+            except (Exception, SystemExit) as error:
+                outputs.append(Failure.of(error))
+        return outputs
+
+
+class Batched(Plain):
+    """`function(rng, **parameters)` for arrays of `size` draws; the data have a row for each."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        size: int = 1000,
+        constants: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__(function, constants)
+        if size < 1:
+            raise InputError(f"A batch of {size} draws is not possible.")
+        self.block = size
+
+    def __call__(self, draws: Draws) -> Outputs:
+        draws.generator.state[:] = draws.states[0]
+        _seed_globals(draws.states[0])
+        data = self.function(draws.generator.rng, **draws.columns, **self.constants)
+        named = isinstance(data, Mapping)
+        for part in data.values() if named else [data]:
+            if np.shape(part)[:1] != (len(draws),):
+                raise InputError(
+                    f"The batched model returned the shape {np.shape(part)} for {len(draws)} "
+                    "draws. Its first axis must be the draws."
+                )
+        return {key: np.asarray(part) for key, part in data.items()} if named else np.asarray(data)
+
+
+def as_rows(outputs: Outputs) -> list[Any]:
+    """Each draw's data by itself."""
+    if isinstance(outputs, dict):
+        return [dict(zip(outputs, row, strict=True)) for row in zip(*outputs.values(), strict=True)]
+    return list(outputs)
+
+
+def _seed_globals(state: NDArray[np.uint64]) -> None:
+    np.random.seed(state[:2].view(np.uint32))
+    random.seed(int(state[2]))
+
+
+def _global_state() -> tuple[Any, ...]:
+    _, words, *rest = np.random.get_state()
+    return np.asarray(words).tobytes(), *rest, random.getstate()

@@ -1,0 +1,148 @@
+"""S(y): from a simulator's data, in whatever form, to a vector of fixed length."""
+
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from hpc.bayes.prior import Floats
+from hpc.bayes.simulators import Outputs, as_rows
+from hpc.bayes.statistics import STATISTICS, find_statistic
+from hpc.runtime.errors import InputError
+from hpc.runtime.failures import Failure
+
+Summary: TypeAlias = str | Callable[[Any], Any]
+_NOT_FINITE = Failure("its summaries are not all finite")
+
+
+class Summaries:
+    """The summaries that were asked for, and their observed values.
+
+    Args:
+        observed: The data, as [value] or [value, column]; or statistics by name.
+        wanted: Names of statistics or of the simulator's outputs, and functions of one data set.
+            By default all the observed names, or else the data themselves.
+    """
+
+    def __init__(self, observed: Any, wanted: Summary | Sequence[Summary] = ()) -> None:
+        self.wanted = (wanted,) if isinstance(wanted, str) or callable(wanted) else tuple(wanted)
+        if isinstance(observed, Mapping):
+            self.wanted = self.wanted or tuple(observed)
+            absent = [w for w in self.wanted if isinstance(w, str) and w not in observed]
+            if absent or not observed:
+                raise InputError(
+                    f"The observed statistics ({', '.join(observed)}) lack {', '.join(absent)}."
+                )
+        elif not self.wanted or not all(map(callable, self.wanted)):
+            observed = _checked(observed)
+        self.data = observed
+        self.shape: tuple[int, ...] | None = None if self.wanted else observed.shape
+        """The data's, if they are their own summary."""
+        parts = self._parts(
+            [observed]
+            if isinstance(observed, Mapping) or any(map(callable, self.wanted))
+            else observed[None]
+        )
+        self.observed: Floats = np.hstack(parts)[0]
+        labels = [
+            w if isinstance(w, str) else getattr(w, "__name__", "summary") for w in self.wanted
+        ]
+        self.names = tuple(
+            label if part.size == 1 else f"{label}[{place}]"
+            for label, part in zip(labels or ["data"], parts, strict=True)
+            for place in range(part.size)
+        )
+        if not np.isfinite(self.observed).all():
+            raise InputError(
+                f"The observed {self.names[np.isfinite(self.observed).argmin()]} is not finite."
+            )
+
+    def __call__(self, outputs: Outputs) -> tuple[Floats, dict[int, Failure]]:
+        """[draw, summary], with NaN for the draws that failed; and why they did."""
+        failures: dict[int, Failure] = {}
+        try:
+            values = self._stacked(outputs)
+        except Exception:  # Some draw is not like the others. Find out which.
+            rows = as_rows(outputs)
+            values = np.full((len(rows), len(self.names)), np.nan)
+            failures = {at: row for at, row in enumerate(rows) if isinstance(row, Failure)}
+            sound = [at for at in range(len(rows)) if at not in failures]
+            with contextlib.suppress(Exception):
+                values[sound], sound = self._stacked([rows[at] for at in sound]), []
+            for at in sound:
+                try:
+                    values[at] = self._stacked([rows[at]])
+                except Exception as error:
+                    failures[at] = Failure.of(error)
+        if not np.isfinite(values).all():
+            bad = np.flatnonzero(~np.isfinite(values).all(axis=1))
+            values[bad] = np.nan
+            failures = dict.fromkeys(bad.tolist(), _NOT_FINITE) | failures
+        return values, failures
+
+    def _stacked(self, outputs: Outputs) -> Floats:
+        values = np.concatenate(self._parts(outputs), axis=1)
+        if values.shape[1] != len(self.names):
+            raise InputError(
+                f"the model gave {values.shape[1]} values to compare with {len(self.names)} "
+                "observed ones; choose a summary, or simulate data like the observed"
+            )
+        return values
+
+    def _parts(self, outputs: Outputs) -> list[Floats]:
+        """Each wanted summary as [draw, value]."""
+        rows = as_rows(outputs) if any(map(callable, self.wanted)) else []
+        if isinstance(outputs, list) and any(type(row) is Failure for row in outputs):
+            raise ValueError("a draw failed")
+        named = isinstance(outputs, dict) or isinstance(outputs[0], Mapping)
+        data = (
+            outputs
+            if named or all(map(callable, self.wanted or "?"))
+            else np.asarray(outputs, np.float64)
+        )
+
+        def part(wanted: Summary | None) -> Any:
+            if callable(wanted):
+                return [wanted(row) for row in rows]
+            if named:
+                return _pick(outputs, wanted)
+            return data if wanted is None else _statistic(data, wanted)
+
+        parts = [np.asarray(part(wanted), np.float64) for wanted in self.wanted or [None]]
+        return [values.reshape(len(values), -1) for values in parts]
+
+
+def _pick(outputs: Any, name: str | None) -> Any:
+    first = outputs if isinstance(outputs, dict) else outputs[0]
+    if name not in first:
+        raise InputError(
+            f"the model gave no {name or 'plain array'}, but {', '.join(first):.600}; name some "
+            "of those in `observed`"
+        )
+    return outputs[name] if isinstance(outputs, dict) else [row[name] for row in outputs]
+
+
+def _statistic(data: Any, name: str) -> Any:
+    """Of each column, if the data have several."""
+    statistic = find_statistic(name)
+    if statistic is None:
+        raise InputError(
+            f"{name} is not a known summary. Choose from {', '.join(STATISTICS)} and percentiles "
+            "such as q25, or give a function."
+        )
+    columns = np.moveaxis(data, 1, -1) if data.ndim > 1 else data[:, None]
+    samples = np.ascontiguousarray(columns).reshape(
+        int(np.prod(columns.shape[:-1])), -1 if data.size else 0
+    )
+    return np.reshape(statistic(samples), (len(data), -1))
+
+
+def _checked(observed: Any) -> Floats:
+    try:
+        data = np.atleast_1d(np.asarray(observed, np.float64))
+    except (TypeError, ValueError):
+        raise InputError("The observed data must be numbers, or statistics by name.") from None
+    if not data.size or not np.isfinite(data).all():
+        raise InputError("The observed data are empty, or have missing or infinite values.")
+    return data

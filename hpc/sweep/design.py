@@ -1,0 +1,178 @@
+"""Which members a sweep has: a grid, the rows of a table, seeds, and those that it had before."""
+
+import itertools
+import math
+import tomllib
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from hpc.jobs.casefile import (
+    CaseSource,
+    checked,
+    dump_case,
+    flatten,
+    given_keys,
+    load_case,
+    locate,
+    parse_setting,
+    plain,
+)
+from hpc.jobs.casefile import read_table as read_case
+from hpc.jobs.folder import CASE, discard_if_unused, holds_run
+from hpc.jobs.runner import Finished, choose_folder, run
+from hpc.runtime.errors import InputError
+from hpc.sweep.case import MOST_MEMBERS, SweepCase
+
+
+def sweep(
+    case: CaseSource,
+    vary: Mapping[str, Sequence[Any]] | None = None,
+    out: str | Path | None = None,
+    *,
+    rows: Sequence[Mapping[str, Any]] = (),
+    seeds: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    show: Sequence[str] = (),
+    ranks: int | None = None,
+    workers: int | None = None,
+    resume: bool = False,
+    quiet: bool = False,
+    figures: bool = True,
+) -> Finished:
+    """Do from Python what `hpc sweep` does.
+
+    Args:
+        case: As for `hpc.run`; or a sweep's folder, to resume it or to add to it.
+        vary: Values for dotted keys. Every combination is a member.
+        out: The sweep's folder. By default a new one under runs/.
+        rows: Combinations that are given one by one. Each is crossed with the grid.
+        seeds: Repeat each member with so many seeds, counted up from the case's.
+        settings: Keys that change for all members.
+        show: The summary keys to draw.
+        ranks: MPI ranks for each member.
+        workers: Members that run at once.
+        resume: Keep the folder's members, finish them, and add the new ones.
+        quiet: Print no progress.
+        figures: Let each member draw its own figures too.
+    """
+    planned = plan_sweep(case, vary, rows, seeds, settings, ranks)
+    folder = choose_folder(case, planned, out, resume, "" if _is_sweep(case) else "-sweep")
+    try:
+        if holds_run(folder):
+            planned = _merged(load_case(folder / CASE), planned, folder)
+        changes = {
+            "figures": figures,
+            "ranks": ranks or planned.ranks,
+            "show": (*show,) or planned.show,
+        }
+        return run(
+            planned.model_copy(update=changes), folder, workers=workers, resume=resume, quiet=quiet
+        )
+    finally:
+        if out is None:
+            discard_if_unused(folder)
+
+
+def plan_sweep(
+    case: CaseSource,
+    vary: Mapping[str, Sequence[Any]] | None,
+    rows: Sequence[Mapping[str, Any]],
+    seeds: int | None,
+    settings: Mapping[str, Any] | None,
+    ranks: int | None,
+) -> SweepCase:
+    """The sweep over every combination of row, values and seed, each of which has been checked."""
+    earlier = load_case(case) if _is_sweep(case) else None
+    base = load_case(earlier.case if isinstance(earlier, SweepCase) else case, settings)
+    grid = dict(vary or {})
+    if twice := set(grid) & {key for row in rows for key in row}:
+        raise InputError(f"{min(twice)} is both varied and a column of the table. Remove one.")
+    if seeds is not None:
+        if seeds < 1 or "seed" in grid or any("seed" in row for row in rows):
+            raise InputError("--seeds needs a count of 1 or more, and the seed not varied besides.")
+        grid["seed"] = range(base.seed, base.seed + seeds)
+    count = max(len(rows), 1) * math.prod(map(len, grid.values()))
+    if not (grid or rows or earlier) or not 0 < count <= MOST_MEMBERS:
+        raise InputError(
+            f"A sweep takes 1 to {MOST_MEMBERS:,} members, from --vary key=1,2,3, --table or "
+            f"--seeds. This one has {count * bool(grid or rows):,}."
+        )
+    table, members = given_keys(base), []
+    for row, values in itertools.product(rows or [{}], itertools.product(*grid.values())):
+        typed = {**row, **dict(zip(grid, map(_native, values), strict=True))}
+        # As the case holds them: a path is made absolute, and 10 and 10.0 become the same.
+        held = flatten(plain(load_case(table, typed)))
+        members.append({key: held.get(key, value) for key, value in typed.items()})
+    keys = {"case": table} | ({} if ranks is None else {"ranks": ranks})
+    if isinstance(earlier, SweepCase):
+        keys, members = (
+            earlier.model_dump() | keys,
+            [*earlier.members, *members * bool(grid or rows)],
+        )
+    return checked(SweepCase, keys | {"members": _distinct(table, members)})
+
+
+def parse_grid(texts: Iterable[str]) -> dict[str, list[Any]]:
+    """The keys and values in each `key=1,2,3`. Values that are not TOML are taken as text."""
+    grid: dict[str, list[Any]] = {}
+    for text in texts:
+        key, _, values = (part.strip() for part in text.partition("="))
+        if not (key and values):
+            raise InputError(f"--vary {text} must look like --vary physics.rayleigh=1e5,1e6.")
+        try:
+            parsed = tomllib.loads(f"values = [{values}]")["values"]
+        except tomllib.TOMLDecodeError:
+            parsed = [
+                parse_setting(f"{key}={each}")[1] for each in values.split(",") if each.strip()
+            ]
+        grid.setdefault(key, []).extend(parsed)
+    return grid
+
+
+def read_rows(path: Path, format: Iterable[str] = ()) -> tuple[list[dict[str, Any]], str | None]:
+    """A table with a dotted key over each column, and its report. An empty cell changes nothing."""
+    from hpc.io.tables import Format, read_table
+
+    pairs = (text.removeprefix("format.").partition("=") for text in format)
+    table = read_table(path, checked(Format, {key: value for key, _, value in pairs}, "--format "))
+    if not table.has_header:
+        raise InputError(f"{path} needs a first row of keys, such as physics.rayleigh.")
+    rows: list[dict[str, Any]] = [{} for _ in range(len(table))]
+    for name in table.names:
+        cells = table.text(name)
+        numbers = table.numbers(name).tolist() if table.is_numeric(name) else None
+        for place, cell in enumerate(cells):
+            if numbers is None and cell:
+                word = cell.lower() if cell.lower() in ("true", "false") else cell
+                rows[place][name] = parse_setting(f"{name}={word}")[1]
+            elif numbers and not math.isnan(number := numbers[place]):
+                is_whole = cell.lstrip("+-").isdecimal()
+                rows[place][name] = int(cell) if is_whole else number
+    return rows, table.report()
+
+
+def _is_sweep(case: CaseSource) -> bool:
+    table = read_case(locate(case)) if isinstance(case, str | Path) else dict(case)
+    return table.get("job") == "sweep"
+
+
+def _merged(stored: Any, planned: SweepCase, folder: Path) -> SweepCase:
+    if not isinstance(stored, SweepCase):
+        raise InputError(f"{folder} holds a single run, not a sweep. Choose another with --out.")
+    members = _distinct(planned.case, [*stored.members, *planned.members])
+    return stored.model_copy(update={"case": planned.case, "members": members})
+
+
+def _distinct(
+    table: dict[str, Any], members: Iterable[dict[str, Any]]
+) -> tuple[dict[str, Any], ...]:
+    """Of those that come to the same case, the first."""
+    first: dict[str, dict[str, Any]] = {}
+    for member in members:
+        first.setdefault(dump_case(load_case(table, member)), member)
+    return tuple(first.values())
+
+
+def _native(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else value

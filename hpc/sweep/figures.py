@@ -1,0 +1,68 @@
+"""A sweep's figure: each summary against the first varied key, with a line for the others' values."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hpc.jobs.figures import figure
+from hpc.sweep.results import headline_columns, read_results
+
+_MOST_LINES = 10
+
+
+def draw(folder: Path) -> list[Path]:
+    """Members that differ only in their seed are shown as a mean and a standard deviation."""
+    table, (varied, shown) = read_results(folder)[0], headline_columns(folder)
+    keys = [key for key in varied if key != "seed"] or varied
+    along, *others = [key for key in keys if table[key].nunique(dropna=False) > 1] or keys[:1]
+    place, ticks = _positions(table[along])
+    lines = list(table.groupby(others, dropna=False)) if others else [((), table)]
+    if not shown:
+        return []
+    columns = min(len(shown), 3 if len(shown) != 4 else 2)
+    with figure(folder / "sweep.png", -(-len(shown) // columns), columns) as (drawing, axes):
+        for axis, name in zip(axes, shown, strict=False):
+            for values, rows in lines if len(lines) <= _MOST_LINES else [((), None)]:
+                if rows is None:
+                    axis.plot(place, table[name], "o", ms=3)
+                    continue
+                points = rows[name].groupby(place[rows.index]).agg(["mean", "std"])
+                label = ", ".join(f"{k} = {_spell(v)}" for k, v in zip(others, values, strict=True))
+                axis.errorbar(
+                    points.index,
+                    points["mean"],
+                    points["std"].fillna(0),
+                    fmt="o-",
+                    ms=4,
+                    label=label,
+                )
+            axis.set(xlabel=along, title=name)
+            if ticks:
+                axis.set_xticks(range(len(ticks)), ticks)
+            elif place.min() > 0 and place.max() > 20 * place.min():
+                axis.set_xscale("log")
+            axis.update_datalim([(place.min(), 0), (place.max(), 0)], updatey=False)
+        for axis in axes[len(shown) :]:
+            axis.remove()
+        if 1 < len(lines) <= _MOST_LINES:
+            drawing.legend(
+                *axes[0].get_legend_handles_labels(),
+                loc="outside upper center",
+                ncols=min(columns, 3),
+            )
+    return [folder / "sweep.png"]
+
+
+def _positions(values: pd.Series) -> tuple[pd.Series, list[str]]:
+    """Numbers stand where they are; text, and a set with infinity, evenly in order."""
+    is_numeric = pd.api.types.is_numeric_dtype(values)
+    if is_numeric and np.isfinite(values).all():
+        return values, []
+    codes, distinct = pd.factorize(values, sort=is_numeric, use_na_sentinel=False)
+    return pd.Series(codes), [_spell(value) for value in distinct]
+
+
+def _spell(value: Any) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)[-24:].replace("$", r"\$")

@@ -1,0 +1,133 @@
+"""The `sweep` job. Members' own folders are its journal, so it needs a disk that all nodes share."""
+
+import functools
+from pathlib import Path
+
+from hpc.jobs import runner
+from hpc.jobs.casefile import dump_case, load_case
+from hpc.jobs.folder import CASE, SUMMARY, read_status
+from hpc.jobs.job import Estimate, Job, Resources, Summary
+from hpc.jobs.plan import INTERPRETER_BYTES
+from hpc.jobs.pooled import stoppable
+from hpc.jobs.registry import load_job
+from hpc.jobs.run import Run, check_same_run
+from hpc.runtime.errors import InputError
+from hpc.runtime.resources import usable_cores, usable_memory
+from hpc.sweep.case import MEMBERS, Member, SweepCase, members_of
+
+
+def _run(sweep: SweepCase, run: Run) -> Summary:
+    from hpc.runtime.failures import AllFailedError, Failure
+    from hpc.runtime.pool import Pool
+    from hpc.runtime.worker import Limits
+    from hpc.sweep.results import write_results
+
+    members, home = members_of(sweep), run.folder.absolute() / MEMBERS
+    if (run.folder / CASE).exists():
+        earlier = load_case(run.folder).model_dump()["case"]
+        check_same_run(load_case(earlier), load_case(sweep.case), run.folder)
+    waiting = [member for member in members if not _is_done(member, home)]
+    failures: dict[str, Failure] = {}
+    workers = run.workers or _useful_workers(sweep, waiting)
+    with (
+        stoppable(run) as options,
+        Pool(
+            functools.partial(_find, home),
+            workers,
+            limits=Limits(sweep.ranks),
+            patient=True,
+            most=len(waiting),
+            **options,
+        ) as pool,
+    ):
+        task = functools.partial(_run_member, sweep.ranks, sweep.figures)
+        done = len(members) - len(waiting)
+        run.report(done, len(members), f"{done} of {len(members)} members")
+        try:
+            for outcome in pool.map(task, waiting):
+                if isinstance(outcome, Failure):
+                    failures[outcome.parameters.name] = outcome
+                    run.say(f"{outcome.parameters.name} failed: {outcome.reason}")
+                done += 1
+                run.report(done, len(members), f"{done} of {len(members)} members")
+        except AllFailedError:
+            if len(waiting) == len(members) or done < len(members):
+                raise
+    write_results(run.folder, sweep, members, failures)
+    rate = len(failures) / len(members)
+    return {
+        "members": len(members),
+        "failures": len(failures),
+        "failure_rate": rate,
+        "pool": pool.describe(),
+    }
+
+
+def _find(home: Path) -> Path:
+    if not (home.parent / CASE).exists():
+        raise InputError(f"A worker cannot see {home.parent}. Put --out on a disk that all share.")
+    return home
+
+
+def _run_member(ranks: int, figures: bool, home: Path, member: Member) -> None:
+    runner.run(
+        member.case, home / member.name, ranks=ranks, resume=True, quiet=True, figures=figures
+    )
+
+
+def _is_done(member: Member, home: Path) -> bool:
+    folder = home / member.name
+    finished = read_status(folder)["state"] == "done" and (folder / SUMMARY).exists()
+    return finished and dump_case(load_case(folder)) == dump_case(member.case)
+
+
+def _estimates(sweep: SweepCase, members: list[Member]) -> list[Estimate]:
+    job = load_job(sweep.case.get("job"))
+    if job.pooled and sweep.ranks > 1:
+        raise InputError(f"{sweep.case['job']} does not run on MPI ranks. Leave --ranks out.")
+    return [job.estimate(member.case, Resources(sweep.ranks, sweep.ranks)) for member in members]
+
+
+def _useful_workers(sweep: SweepCase, waiting: list[Member]) -> int | None:
+    """The pool learns the cost of tasks by doing one, and one member may take hours."""
+    from hpc.runtime.pool import RAY_START_SECONDS
+    from hpc.runtime.ray_session import cluster_at_hand
+
+    if cluster_at_hand() or not waiting:
+        return None
+    estimates = _estimates(sweep, waiting)
+    memory = sweep.ranks * (max(each.memory_per_rank for each in estimates) + INTERPRETER_BYTES)
+    cores = usable_cores() // sweep.ranks
+    workers = max(1, min(cores, usable_memory() // memory, len(waiting)))
+    saved = 3600 * sum(each.core_hours for each in estimates) / sweep.ranks * (1 - 1 / workers)
+    return workers if saved > RAY_START_SECONDS or workers < min(cores, len(waiting)) else None
+
+
+def _estimate(sweep: SweepCase, resources: Resources) -> Estimate:
+    if resources.device != "cpu":
+        raise InputError("A sweep's members run on CPUs only. Leave --device out.")
+    estimates = _estimates(sweep, members_of(sweep))
+    largest = max(estimates, key=lambda each: each.memory_per_rank)
+    return Estimate(
+        largest.memory_per_rank * sweep.ranks,
+        sum(each.disk for each in estimates),
+        sum(each.core_hours for each in estimates),
+        largest.size_key,
+        {"members": f"{len(estimates)}, on {sweep.ranks} rank{'s' * (sweep.ranks > 1)} each"},
+    )
+
+
+def _draw(folder: Path) -> list[Path]:
+    from hpc.sweep.figures import draw
+
+    return draw(folder)
+
+
+JOB = Job(
+    SweepCase,
+    _run,
+    _draw,
+    _estimate,
+    pooled=True,
+    resumable=("members", "ranks", "figures", "show", "case"),
+)
