@@ -13,6 +13,11 @@ if TYPE_CHECKING:
 
 JOBS = {
     "convection": ("hpc.convection.job:JOB", "Rotating moist Rayleigh-Benard convection, on MPI"),
+    "spinice.kinetics": ("hpc.spinice.job:KINETICS", "Spin ice by kinetic Monte Carlo, on MPI"),
+    "spinice.equilibrium": (
+        "hpc.spinice.job:EQUILIBRIUM",
+        "Spin ice by parallel tempering, on MPI",
+    ),
 }
 
 
