@@ -1,0 +1,121 @@
+"""Finding the n-th site of a group in a tile, where each site is a byte and groups keep changing.
+
+Members are counted for each cache line of sites, each bundle of lines, and each tile. Unlike lists
+of members, counts do not remember the order of past changes. So they can be rebuilt from the sites
+alone, and changes that arrive from several neighbours may be applied in any order.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpc.runtime.device import Device
+from hpc.runtime.kernels import Array, cell
+
+LINE_BITS = 6
+LINE = 1 << LINE_BITS
+_LOW_BITS, _HIGH_BITS = np.uint64(0x0101010101010101), np.uint64(0x8080808080808080)
+
+
+class Census(NamedTuple):
+    """Sites, tile after tile, and the members of each group among them."""
+
+    codes: Array
+    in_line: Array
+    """[group, line]"""
+    in_bundle: Array
+    """[group, bundle]"""
+    in_tile: Array
+    """[tile, group]"""
+    bundle_bits: int
+    """A bundle has 2**bundle_bits sites."""
+    tile_sites: int
+
+
+def tile_room(sites: int) -> tuple[int, int]:
+    """`bundle_bits` and `tile_sites` for tiles of so many sites: both searches are equally long."""
+    bits = LINE_BITS + (-(-sites // LINE)).bit_length() // 2
+    return bits, -(-sites >> bits) << bits
+
+
+def census_bytes(tiles: int, sites: int, groups: int) -> int:
+    """The memory of `empty_census`."""
+    bits, room = tile_room(sites)
+    return tiles * (room + groups * (room // LINE + 4 * (room >> bits) + 4))
+
+
+def empty_census(device: Device, tiles: int, sites: int, groups: int) -> Census:
+    """Room for tiles of up to so many sites, with all codes 0 and nothing counted."""
+    bits, room = tile_room(sites)
+    # Rows that are a multiple of a page long would compete for the same few cache sets.
+    lines, bundles = (tiles * room // LINE) | 3 * LINE, (tiles * room >> bits) | 3 * LINE // 4
+    return Census(
+        device.zeros((tiles * room,), np.uint8),
+        device.zeros((groups, lines), np.uint8),
+        device.zeros((groups, bundles), np.int32),
+        device.zeros((tiles, groups), np.int32),
+        bits,
+        room,
+    )
+
+
+def lanes(values: NDArray[Any]) -> NDArray[np.uint64]:
+    """For `find`: words whose eight bytes repeat the last axis of `values`."""
+    repeated = np.tile(values.astype(np.uint8), 8 // values.shape[-1])
+    return repeated.view("<u8")[..., 0].copy()
+
+
+@cell
+def count(census: Census, tile: int, site: int, group: int, change: int) -> None:
+    """Note that a site has joined (+1) or left (-1) a group."""
+    census.in_line[group, site >> LINE_BITS] += change
+    census.in_bundle[group, site >> census.bundle_bits] += change
+    census.in_tile[tile, group] += change
+
+
+@cell
+def find(census: Census, tile: int, group: int, rank: int, first: Any, width: Any) -> int:
+    """The member of a group that has `rank` others before it in its tile.
+
+    Its members are the sites with first <= code < first + width, both given as `lanes`, so that
+    the range may differ between neighbouring sites. A width is at most 128.
+    """
+    bundle = (tile * census.tile_sites) >> census.bundle_bits
+    while rank >= census.in_bundle[group, bundle]:
+        rank -= census.in_bundle[group, bundle]
+        bundle += 1
+    line = bundle << (census.bundle_bits - LINE_BITS)
+    while rank >= census.in_line[group, line]:
+        rank -= census.in_line[group, line]
+        line += 1
+    site = line << LINE_BITS
+    running = _members_so_far(_word(census.codes, site), first, width)
+    while rank >= _last_lane(running):
+        rank -= _last_lane(running)
+        site += 8
+        running = _members_so_far(_word(census.codes, site), first, width)
+    passed = ((np.uint64(rank) * _LOW_BITS | _HIGH_BITS) - running) & _HIGH_BITS
+    return site + _last_lane((passed >> np.uint64(7)) * _LOW_BITS)
+
+
+@cell
+def _word(codes: Array, site: int) -> Any:
+    """Eight codes side by side; the compiler makes this one load."""
+    word = np.uint64(0)
+    for lane in range(8):
+        word |= np.uint64(codes[site + lane]) << np.uint64(8 * lane)
+    return word
+
+
+@cell
+def _members_so_far(word: Any, first: Any, width: Any) -> Any:
+    """In each byte, how many codes up to that one are in range. High bits stop the borrows."""
+    offset = ((word | _HIGH_BITS) - (first & ~_HIGH_BITS)) ^ ((word ^ ~first) & _HIGH_BITS)
+    inside = ~(((offset | _HIGH_BITS) - width) | offset) & _HIGH_BITS
+    return (inside >> np.uint64(7)) * _LOW_BITS
+
+
+@cell
+def _last_lane(word: Any) -> Any:
+    return np.int64(word >> np.uint64(56))

@@ -1,0 +1,127 @@
+"""The nearest-neighbour dynamics on one rank's tiles, and its messages to the ranks around."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpc.runtime.census import empty_census
+from hpc.runtime.counter import Position
+from hpc.runtime.decomposition import extent
+from hpc.runtime.device import Device
+from hpc.runtime.errors import RunError
+from hpc.runtime.neighbours import swap_with
+from hpc.runtime.ranks import Ranks
+from hpc.spinice.coding import decode, encode, take_census
+from hpc.spinice.events import State, Windows, deliver, run_windows
+from hpc.spinice.lattice import Spins
+from hpc.spinice.rates import CODES, Rates
+from hpc.spinice.tally import COLUMNS
+from hpc.spinice.tiling import TILE_BITS, Tiling
+from hpc.spinice.tracers import Tracers
+
+MOST_CYCLES = 4096
+"""In one call of `advance`."""
+_MESSAGES_A_FACE_CELL = 32
+"""A spin flips about once in the longest window; a cell at a face then sends 3 messages."""
+
+
+class TiledDynamics:
+    """See `hpc.spinice.kinetics.Dynamics`."""
+
+    energy_unit = None
+
+    def __init__(
+        self,
+        device: Device,
+        ranks: Ranks,
+        tiling: Tiling,
+        rates: Rates,
+        tracers: Tracers,
+        window: float,
+        key: Position,
+    ) -> None:
+        self._device, self._ranks, self._rates, self._tracers = device, ranks, rates, tracers
+        self.box = tiling.box
+        first, second, third = map(extent, self.box)
+        self._shape, self._corner = (first, second, third), tuple(s.start for s in self.box)
+        self._layout, self._tables = tiling.layout(), rates.tables()
+        self._neighbours = tiling.neighbours
+        self._colours_at_once = tiling.colours_between_messages
+        self._cut = math.prod(tiling.grid) > 1
+        tiles, sites = len(self._layout.numbers), 4 * math.prod(tiling.largest)
+        self._census = empty_census(device, tiles, sites, rates.listed + 1)
+        self._tally = np.zeros((MOST_CYCLES, COLUMNS), np.int64)
+        faces = 2 * (first * second + second * third + third * first) * self._cut
+        self._outbox = np.zeros(1024 + _MESSAGES_A_FACE_CELL * faces, np.int64)
+        table = np.zeros((MOST_CYCLES, len(rates.kinds) + 2))
+        self._windows = Windows(table, window, key, len(tiling.colours))
+        self._launch = {
+            tracing: device.bind(
+                run_windows,
+                (0, 1, self._layout.tiles.shape[1]),
+                State(self._census, self._tally, tags, self._outbox, len(self._outbox) - 1),
+                *(self._layout, self._tables, self._windows),
+            )
+            for tracing, tags in ((True, tracers.tags), (False, tracers.tags._replace(mask=0)))
+        }
+        self._deliver = device.bind(deliver, (0, 1, 1), self._census, self._layout, self._tables)
+
+    def load(self, spins: Spins) -> int:
+        census, layout = self._census, self._layout
+        code_of = self._rates.code_of
+        self._device.run(encode, self._shape, census.codes, layout, code_of, spins, self._corner)
+        for counts in (census.in_line, census.in_bundle, census.in_tile):
+            counts[...] = 0
+        sites = len(layout.numbers), 1, census.tile_sites
+        self._device.run(take_census, sites, census, self._tables)
+        return 0
+
+    def compile(self) -> None:
+        for launch in self._launch.values():
+            launch(range(0), 0)
+        if self._cut:
+            self._deliver(range(0), self._outbox)
+
+    def advance(
+        self, first_cycle: int, temperature: NDArray[np.float64], field: NDArray[np.float64]
+    ) -> NDArray[np.int64]:
+        cycles, launch = len(field), self._launch[self._tracers.active]
+        self._windows.rates[:cycles] = self._rates.at(temperature, field)
+        self._tally[:cycles] = 0
+        turns = cycles * self._windows.colours
+        stride = self._colours_at_once if self._cut else turns
+        for turn in range(0, turns, stride):
+            launch(range(turn, turn + stride), first_cycle)
+            self._exchange()
+            self._tracers.share()
+        return self._tally[:cycles]
+
+    def spins(self) -> Spins:
+        spins = np.empty((*self._shape, 4), np.int8)
+        arguments = spins, self._layout, self._tables, self._census.codes, self._corner
+        self._device.run(decode, self._shape, *arguments)
+        return spins
+
+    def charges(self, tetrahedra: NDArray[Any]) -> NDArray[Any]:
+        """A lower tetrahedron is known only through its cell's spin 0, so it is 0 without that."""
+        layout, tables = self._layout, self._tables
+        cell = np.unravel_index(tetrahedra // 2, layout.cells)
+        place = sum(layout.terms[axis, index] for axis, index in enumerate(cell))
+        here = np.flatnonzero(place >= 0)
+        sites = np.asarray(place)[here, None] % (1 << TILE_BITS) + np.arange(4)
+        entries = self._census.codes[sites] + CODES * np.arange(4)
+        own, upper = tables.spin[entries[:, 0]], tables.spin[entries].sum(axis=1)
+        lower = (tables.neighbours[entries[:, 0]] + 2 * own - upper) * abs(own)
+        charges = np.zeros(len(tetrahedra), np.int64)
+        charges[here] = np.where(tetrahedra[here] % 2, lower, -upper)
+        return charges
+
+    def _exchange(self) -> None:
+        written = int(self._outbox[0])
+        if written >= len(self._outbox):
+            raise RunError("More spins flipped in a window than fit its messages. Lower the window.")
+        for messages in swap_with(self._ranks, self._neighbours, self._outbox[1 : 1 + written]):
+            self._deliver(range(len(messages)), messages)
+        self._outbox[0] = 0
