@@ -15,6 +15,8 @@ from hpc.runtime.kernels import Array, cell
 
 LINE_BITS = 6
 LINE = 1 << LINE_BITS
+_LOADS_A_SEARCH = 4
+_CACHED_SITES = 2**19
 _LOW_BITS, _HIGH_BITS = np.uint64(0x0101010101010101), np.uint64(0x8080808080808080)
 
 
@@ -23,14 +25,16 @@ class Census(NamedTuple):
 
     codes: Array
     in_line: Array
-    """[group, line]"""
+    """[line, group]"""
     in_bundle: Array
-    """[group, bundle]"""
+    """[bundle, group]"""
     in_tile: Array
     """[tile, group]"""
     bundle_bits: int
     """A bundle has 2**bundle_bits sites."""
     tile_sites: int
+    sink: Array
+    """Where `warm` leaves what it read, or the compiler would drop the reading."""
 
 
 def tile_room(sites: int) -> tuple[int, int]:
@@ -48,15 +52,14 @@ def census_bytes(tiles: int, sites: int, groups: int) -> int:
 def empty_census(device: Device, tiles: int, sites: int, groups: int) -> Census:
     """Room for tiles of up to so many sites, with all codes 0 and nothing counted."""
     bits, room = tile_room(sites)
-    # Rows that are a multiple of a page long would compete for the same few cache sets.
-    lines, bundles = (tiles * room // LINE) | 3 * LINE, (tiles * room >> bits) | 3 * LINE // 4
     return Census(
         device.zeros((tiles * room,), np.uint8),
-        device.zeros((groups, lines), np.uint8),
-        device.zeros((groups, bundles), np.int32),
+        device.zeros((tiles * room // LINE, groups), np.uint8),
+        device.zeros((tiles * room >> bits, groups), np.int32),
         device.zeros((tiles, groups), np.int32),
         bits,
         room,
+        device.zeros((1,), np.int64),
     )
 
 
@@ -69,9 +72,28 @@ def lanes(values: NDArray[Any]) -> NDArray[np.uint64]:
 @cell
 def count(census: Census, tile: int, site: int, group: int, change: int) -> None:
     """Note that a site has joined (+1) or left (-1) a group."""
-    census.in_line[group, site >> LINE_BITS] += change
-    census.in_bundle[group, site >> census.bundle_bits] += change
+    census.in_line[site >> LINE_BITS, group] += change
+    census.in_bundle[site >> census.bundle_bits, group] += change
     census.in_tile[tile, group] += change
+
+
+@cell
+def warm(census: Census, tile: int, searches: float) -> None:
+    """Read into the cache, in order, those parts of a tile that so many searches would all visit.
+
+    Reading in order is some twenty times faster than missing the cache at random. The work is at
+    most a few loads for each search, however large the tile.
+    """
+    lines, groups = census.tile_sites >> LINE_BITS, census.in_tile.shape[1]
+    if searches * _LOADS_A_SEARCH * LINE < lines * groups or census.tile_sites > _CACHED_SITES:
+        return
+    seen = 0
+    for line in range(tile * lines, (tile + 1) * lines, max(1, LINE // groups)):
+        seen += census.in_line[line, 0]
+    if searches * _LOADS_A_SEARCH > lines:
+        for line in range(tile * lines, (tile + 1) * lines):
+            seen += census.codes[line << LINE_BITS]
+    census.sink[0] = seen
 
 
 @cell
@@ -82,12 +104,12 @@ def find(census: Census, tile: int, group: int, rank: int, first: Any, width: An
     the range may differ between neighbouring sites. A width is at most 128.
     """
     bundle = (tile * census.tile_sites) >> census.bundle_bits
-    while rank >= census.in_bundle[group, bundle]:
-        rank -= census.in_bundle[group, bundle]
+    while rank >= census.in_bundle[bundle, group]:
+        rank -= census.in_bundle[bundle, group]
         bundle += 1
     line = bundle << (census.bundle_bits - LINE_BITS)
-    while rank >= census.in_line[group, line]:
-        rank -= census.in_line[group, line]
+    while rank >= census.in_line[line, group]:
+        rank -= census.in_line[line, group]
         line += 1
     site = line << LINE_BITS
     running = _members_so_far(_word(census.codes, site), first, width)

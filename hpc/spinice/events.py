@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hpc.runtime.census import Census, count, find
-from hpc.runtime.counter import Position, branch, exponential, onward, uniform
+from hpc.runtime.census import Census, count, find, warm
+from hpc.runtime.counter import Position, below, branch, exponential, onward, uniform
 from hpc.runtime.kernels import Array, Index, cell, kernel
 from hpc.spinice.rates import CODES, Tables
 from hpc.spinice.tally import note_flip
@@ -20,6 +20,7 @@ from hpc.spinice.tracers import Tags, carry_tags
 
 _SITE_MASK = (1 << TILE_BITS) - 1
 _NO_FLIP = -1
+_COMMON = 12
 _MESSAGE_BITS = 19
 """A message holds a cell's three indices, each plus 1, a sublattice, and the flip beside it."""
 _MESSAGE_MASK = (1 << _MESSAGE_BITS) - 1
@@ -55,11 +56,10 @@ def run_windows(
     cycle = at[0] // windows.colours
     tile = layout.tiles[at[0] % windows.colours, at[2]]
     position = branch(branch(windows.key, layout.numbers[tile]), first_cycle + cycle)
+    total = _total_rate(state.census, tables, windows.rates, cycle, tile)
+    warm(state.census, tile, total * windows.length)
     time = 0.0
     while True:
-        total = windows.rates[cycle, windows.rates.shape[1] - 1] * state.census.tile_sites
-        for kind in range(tables.listed):
-            total += windows.rates[cycle, kind] * state.census.in_tile[tile, kind]
         position = onward(position)
         time += exponential(position) / total
         # Waiting times have no memory, so the event that overshoots is simply dropped.
@@ -70,6 +70,15 @@ def run_windows(
         position = onward(position)
         if site != _NO_FLIP:
             _flip(state, layout, tables, cycle, tile, site, position)
+            total = _total_rate(state.census, tables, windows.rates, cycle, tile)
+
+
+@cell
+def _total_rate(census: Census, tables: Tables, rates: Array, cycle: int, tile: int) -> Any:
+    total = rates[cycle, rates.shape[1] - 1] * census.tile_sites
+    for kind in range(tables.listed):
+        total += rates[cycle, kind] * census.in_tile[tile, kind]
+    return total
 
 
 @cell
@@ -87,8 +96,7 @@ def _choose(
     for kind in range(tables.listed):
         members, rate = census.in_tile[tile, kind], rates[cycle, kind]
         if pick < members * rate:
-            rank = min(int(pick / rate), members - 1)
-            return find(census, tile, kind, rank, tables.first_code[kind], tables.code_width[kind])
+            return _member(census, tables, tile, kind, onward(position))
         pick -= members * rate
     offered = rates[cycle, rates.shape[1] - 1]
     if pick >= offered * census.tile_sites:  # Only by round-off.
@@ -97,6 +105,21 @@ def _choose(
     kind = tables.kind[_entry(census, site)]
     taken = (kind >= tables.listed) & (uniform(onward(position)) * offered < rates[cycle, kind])
     return site if taken else _NO_FLIP
+
+
+@cell
+def _member(census: Census, tables: Tables, tile: int, kind: int, position: Position) -> int:
+    """A random spin of one kind. If they are common, guessing finds one sooner than counting."""
+    members = census.in_tile[tile, kind]
+    if members * _COMMON < census.tile_sites:
+        rank = below(position, members)
+        return find(census, tile, kind, rank, tables.first_code[kind], tables.code_width[kind])
+    guess = branch(position, 2)
+    while True:
+        guess = onward(guess)
+        site = tile * census.tile_sites + below(guess, census.tile_sites)
+        if tables.kind[_entry(census, site)] == kind:
+            return site
 
 
 @cell
@@ -113,32 +136,65 @@ def _flip(
     census, alpha = state.census, site & 3
     spin = tables.spin[_entry(census, site)]
     both = tables.neighbours[_entry(census, site)] + 2 * spin
-    move = 2 * alpha + (spin < 0)
+    move, first = 2 * alpha + (spin < 0), site - alpha
     upper = 0
     for beta in range(4):
-        upper += tables.spin[CODES * beta + census.codes[site - alpha + beta]]
-        _recode(census, tables, tile, site - alpha + beta, beta, move)
-    note_flip(state.tally, cycle, alpha, spin, upper, both - upper)
+        upper += tables.spin[CODES * beta + census.codes[first + beta]]
+    offset = (site - tile * census.tile_sites) >> 2
+    inward = (layout.inward[offset] >> alpha) & 1
 
-    own = _cell_of(layout, tile, (site - tile * census.tile_sites) >> 2)
-    i, j, k = own[0] + (alpha == 1), own[1] + (alpha == 2), own[2] + (alpha == 3)
-    for step in range(1, 4):
-        beta = (alpha + step) & 3
-        _tell(state, layout, tables, (i - (beta == 1), j - (beta == 2), k - (beta == 3)), beta, move)
+    # All codes are changed before any count, so that no load waits for a count's address.
+    same_cell = (
+        _recode(census, tables, first, 0, move),
+        _recode(census, tables, first, 1, move),
+        _recode(census, tables, first, 2, move),
+        _recode(census, tables, first, 3, move),
+    )
+    if inward:
+        across = first + layout.strides[alpha]
+        one, two, three = (alpha + 1) & 3, (alpha + 2) & 3, (alpha + 3) & 3
+        other_cells = (
+            _recode(census, tables, across - layout.strides[one], one, move),
+            _recode(census, tables, across - layout.strides[two], two, move),
+            _recode(census, tables, across - layout.strides[three], three, move),
+        )
+        _recount(census, tile, other_cells[0])
+        _recount(census, tile, other_cells[1])
+        _recount(census, tile, other_cells[2])
+    else:
+        i, j, k = _step(_cell_of(layout, tile, offset), alpha)
+        for turn in range(1, 4):
+            beta = (alpha + turn) & 3
+            at = i - (beta == 1), j - (beta == 2), k - (beta == 3)
+            if not _tell(census, layout, tables, at, beta, move):
+                _post(state, at, beta, move)
+    _recount(census, tile, same_cell[0])
+    _recount(census, tile, same_cell[1])
+    _recount(census, tile, same_cell[2])
+    _recount(census, tile, same_cell[3])
+
+    note_flip(state.tally, cycle, alpha, spin, upper, both - upper)
     if state.tags.mask > 0:
-        ends = 2 * _number(layout, own), 2 * _number(layout, (i, j, k)) + 1
+        own = _cell_of(layout, tile, offset)
+        ends = 2 * _number(layout, own), 2 * _number(layout, _step(own, alpha)) + 1
         carry_tags(state.tags, ends[0], ends[1], (alpha, spin, upper, both - upper), position)
 
 
 @cell
-def _tell(state: State, layout: Layout, tables: Tables, at: Index, beta: int, move: int) -> None:
+def _tell(census: Census, layout: Layout, tables: Tables, at: Index, beta: int, move: int) -> Any:
+    """Tell a spin in any tile of a flip beside it; False if another rank has it."""
     place = place_of(layout, at)
     if place >= 0:
-        _recode(state.census, tables, place >> TILE_BITS, (place & _SITE_MASK) + beta, beta, move)
-    else:
-        state.outbox[0] += 1
-        cell = (((at[0] + 1 << _MESSAGE_BITS) + at[1] + 1) << _MESSAGE_BITS) + at[2] + 1
-        state.outbox[min(state.outbox[0], state.outbox_room)] = (4 * cell + beta) * 8 + move
+        change = _recode(census, tables, place & _SITE_MASK, beta, move)
+        _recount(census, place >> TILE_BITS, change)
+    return place >= 0
+
+
+@cell
+def _post(state: State, at: Index, beta: int, move: int) -> None:
+    state.outbox[0] += 1
+    cell = (((at[0] + 1 << _MESSAGE_BITS) + at[1] + 1) << _MESSAGE_BITS) + at[2] + 1
+    state.outbox[min(state.outbox[0], state.outbox_room)] = (4 * cell + beta) * 8 + move
 
 
 @kernel("census", along=0)
@@ -147,18 +203,29 @@ def deliver(at: Index, census: Census, layout: Layout, tables: Tables, messages:
     message = messages[at[0]]
     beta, cell = (message >> 3) & 3, message >> 5
     i, j = cell >> 2 * _MESSAGE_BITS, (cell >> _MESSAGE_BITS) & _MESSAGE_MASK
-    place = place_of(layout, (i - 1, j - 1, (cell & _MESSAGE_MASK) - 1))
-    if place >= 0:
-        _recode(census, tables, place >> TILE_BITS, (place & _SITE_MASK) + beta, beta, message & 7)
+    _tell(census, layout, tables, (i - 1, j - 1, (cell & _MESSAGE_MASK) - 1), beta, message & 7)
 
 
 @cell
-def _recode(census: Census, tables: Tables, tile: int, site: int, beta: int, move: int) -> None:
-    before = CODES * beta + census.codes[site]
+def _recode(census: Census, tables: Tables, first: int, beta: int, move: int) -> Any:
+    """Change spin beta of the cell that starts at `first`; returns what `_recount` needs."""
+    before = CODES * beta + census.codes[first + beta]
     code = tables.after[move, before]
-    census.codes[site] = code
-    count(census, tile, site, tables.group[before], -1)
-    count(census, tile, site, tables.group[CODES * beta + code], 1)
+    census.codes[first + beta] = code
+    return first, tables.group[before], tables.group[CODES * beta + code]
+
+
+@cell
+def _recount(census: Census, tile: int, change: Any) -> None:
+    site, before, after = change
+    count(census, tile, site, before, -1)
+    count(census, tile, site, after, 1)
+
+
+@cell
+def _step(at: Index, alpha: int) -> Index:
+    """The cell of a spin's lower tetrahedron."""
+    return at[0] + (alpha == 1), at[1] + (alpha == 2), at[2] + (alpha == 3)
 
 
 @cell

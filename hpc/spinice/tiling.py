@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from hpc.runtime.census import tile_room
 from hpc.runtime.decomposition import extent, share
 from hpc.runtime.kernels import Array
-from hpc.spinice.lattice import Box, Cells
+from hpc.spinice.lattice import STEPS, Box, Cells
 
 TILE_BITS = 36
 """A place is (tile << TILE_BITS) + site, both counted within the rank."""
@@ -34,6 +34,10 @@ class Layout(NamedTuple):
     """Each tile's number in the whole lattice."""
     corners: Array
     """[tile, axis]: its first cell."""
+    inward: Array
+    """For each cell of a tile: bit alpha is set if that spin's neighbours are all in the tile."""
+    strides: Array
+    """The sites from a cell to the one at STEPS[alpha], within a tile."""
     row_cells: int
     plane_cells: int
     cells: Cells
@@ -144,6 +148,8 @@ class Tiling:
             self._turns(indices),
             np.ravel_multi_index(tuple(indices.T), self.counts),
             indices * self.cells // self.counts,
+            self._inward(),
+            STEPS @ [4 * largest[1] * largest[2], 4 * largest[2], 4],
             largest[2],
             largest[1] * largest[2],
             self.cells,
@@ -151,3 +157,10 @@ class Tiling:
 
     def _turns(self, indices: NDArray[Any]) -> NDArray[Any]:
         return np.array([np.flatnonzero((indices % 2 == c).all(axis=1)) for c in self.colours])
+
+    def _inward(self) -> NDArray[np.uint8]:
+        bits = np.zeros(self.largest, np.uint8)
+        smallest = np.array(self.cells) // self.counts
+        for alpha, step in enumerate(STEPS):
+            bits[tuple(map(slice, 1 - step, smallest - step))] |= 1 << alpha
+        return bits.ravel()
