@@ -136,7 +136,7 @@ def _type_of(value: Any, real: np.dtype[Any], writable: bool) -> Any:
         parts = [_type_of(part, real, writable) for part in value]
         return types.BaseTuple.from_types(parts, type(value))
     if isinstance(value, np.ndarray):
-        if value.shape[-1] > 1 and value.strides[-1] != value.itemsize:
+        if value.size and value.shape[-1] > 1 and value.strides[-1] != value.itemsize:
             raise ValueError("a kernel's arrays must be contiguous along their last axis")
         return _View(numba.from_dtype(value.dtype), value.ndim, writable)
     return numba.from_dtype(real) if isinstance(value, float) else numba.typeof(value)
