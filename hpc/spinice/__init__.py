@@ -1,0 +1,24 @@
+"""Spin ice on the pyrochlore lattice (section 2 of the multiscale paper).
+
+`Kinetics` follows it in time and `Tempering` samples its equilibrium. `rates.py` holds equations 3
+and 4, `events.py` samples equation 2, and `ewald.py` holds the dipolar energy.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hpc.spinice.kinetics import Kinetics
+    from hpc.spinice.kinetics_case import Cooling, Dynamics, Field
+    from hpc.spinice.model import Model
+    from hpc.spinice.tempering import Tempering
+
+__all__ = ["Cooling", "Dynamics", "Field", "Kinetics", "Model", "Tempering"]
+_HOMES = {"Kinetics": "kinetics", "Model": "model", "Tempering": "tempering"}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use: checking a case does not need the solvers."""
+    if name not in __all__:
+        raise AttributeError(f"module 'hpc.spinice' has no attribute {name!r}")
+    return getattr(import_module(f"hpc.spinice.{_HOMES.get(name, 'kinetics_case')}"), name)

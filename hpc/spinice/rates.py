@@ -5,6 +5,7 @@ and the three pair sums decide its rate, and are kept as one byte, its code.
 """
 
 import itertools
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +13,9 @@ from numpy.typing import NDArray
 
 from hpc.runtime.census import lanes
 from hpc.runtime.kernels import Array, Real, cell
+from hpc.runtime.vector_math import LARGEST_EXPONENT
 
 CODES = 256
-LARGEST_EXPONENT = 600.0
-"""Beyond this a sum of rates could overflow; such a flip is instant, or never happens."""
 _PAIR_CREATION = 2
 """The energy of a pair of monopoles, in J."""
 
@@ -75,7 +75,7 @@ class Rates:
     """
 
     def __init__(
-        self, projections: NDArray[np.float64], slow_rate: float, diluted: bool, thinned: bool
+        self, projections: tuple[float, ...], slow_rate: float, diluted: bool, thinned: bool
     ) -> None:
         sums = (-2, -1, 0, 1, 2) if diluted else (-2, 0, 2)
 
@@ -105,6 +105,7 @@ class Rates:
         rates[:, -1] = rates[:, self.listed :].max(axis=1)
         return rates
 
+    @cached_property
     def tables(self) -> Tables:
         """The same facts, by code."""
         spin, neighbours = np.zeros((2, 4, CODES), np.int8)

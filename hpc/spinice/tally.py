@@ -45,9 +45,10 @@ def count_all(at: Index, spins: Array, tally: Array) -> None:
     tally[i, j, CHARGED + abs(lower + spins[i, j, k - 1, 3])] += 1
 
 
-def ice_rule_energy(tally: NDArray[Any]) -> NDArray[np.float64]:
-    """Equation 4, (J/4) sum Q^2, in J."""
-    return np.asarray(tally[..., CHARGED:] @ np.arange(5) ** 2 / 4)
+def energy(tally: NDArray[Any], unit: float | None, zeeman: NDArray[Any]) -> NDArray[np.float64]:
+    """Equation 4, (J/4) sum Q^2, or DIPOLAR_ENERGY in its `unit`; plus that in a field vector."""
+    own = unit * tally[..., DIPOLAR_ENERGY] if unit else tally[..., CHARGED:] @ np.arange(5) ** 2 / 4
+    return np.asarray(own - (zeeman * moment(tally)).sum(axis=-1))
 
 
 def moment(tally: NDArray[Any]) -> NDArray[np.float64]:

@@ -28,7 +28,7 @@ _MESSAGES_A_FACE_CELL = 32
 
 
 class TiledDynamics:
-    """See `hpc.spinice.kinetics.Dynamics`."""
+    """See `hpc.spinice.kinetics.Engine`."""
 
     energy_unit = None
 
@@ -46,7 +46,7 @@ class TiledDynamics:
         self.box = tiling.box
         first, second, third = map(extent, self.box)
         self._shape, self._corner = (first, second, third), tuple(s.start for s in self.box)
-        self._layout, self._tables = tiling.layout(), rates.tables()
+        self._layout, self._tables = tiling.layout(), rates.tables
         self._neighbours = tiling.neighbours
         self._colours_at_once = tiling.colours_between_messages
         self._cut = math.prod(tiling.grid) > 1

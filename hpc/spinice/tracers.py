@@ -105,7 +105,7 @@ class Tracers:
     def __init__(self, device: Device, ranks: Ranks, cells: Cells, count: int) -> None:
         self._ranks, self._cells = ranks, cells
         buckets = 1 << (16 * count).bit_length()
-        self.rows = np.zeros((count + 1, TRAVEL + 3), np.int64)[:count]  # Has strides if empty.
+        self.rows = np.zeros((count, TRAVEL + 3), np.int64)
         chains = np.full(buckets, _NOBODY, np.int32), np.zeros(count, np.int32)
         self.tags = Tags(self.rows, *chains, buckets - 1)
         self._chain = device.bind(_chain_all, (count, 1, 1), self.tags)

@@ -1,0 +1,18 @@
+"""Functions that vectorise inside a kernel's loops, where the math library's stay scalar calls."""
+
+from hpc.runtime.kernels import cell
+
+LARGEST_EXPONENT = 600.0
+"""Sums of many exponentials up to this one still fit a float64."""
+
+
+@cell
+def bounded_exp(exponent: float) -> float:
+    """exp, to 1e-11, of a float64 clipped to LARGEST_EXPONENT: a short series, squared 12 times."""
+    small = min(max(exponent, -LARGEST_EXPONENT), LARGEST_EXPONENT) * (1.0 / 4096.0)
+    value = 1.0
+    for order in range(9, 0, -1):
+        value = 1.0 + value * small * (1.0 / order)
+    for _ in range(12):
+        value *= value
+    return value

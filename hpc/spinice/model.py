@@ -1,0 +1,78 @@
+"""The keys that both jobs share: the lattice and its energy."""
+
+import math
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from hpc.jobs.model import Positive, Section
+from hpc.runtime.errors import InputError
+from hpc.spinice.lattice import Cells, spin_count
+
+MATERIALS = {
+    # den Hertog and Gingras, Phys. Rev. Lett. 84, 3430 (2000)
+    "Dy2Ti2O7": {"exchange": -1.24, "dipolar": 2.35, "moment": 10.0},
+    # Bramwell et al., Phys. Rev. Lett. 87, 047205 (2001)
+    "Ho2Ti2O7": {"exchange": -0.52, "dipolar": 2.35, "moment": 10.0},
+}
+BOHR_MAGNETON = 0.67171381563
+"""In kelvin per tesla."""
+MOST_DIPOLAR_SPINS, LONGEST_DIPOLAR_AXIS = 2**16, 64
+
+
+def _not_zero(direction: tuple[float, float, float]) -> tuple[float, float, float]:
+    if not any(direction):
+        raise ValueError("has no direction; for no field set its strength to 0")
+    return direction
+
+
+_Length = Annotated[int, Field(ge=1, le=2**16)]
+CellCounts = tuple[_Length, _Length, _Length]
+Direction = Annotated[tuple[float, float, float], AfterValidator(_not_zero)]
+Temperature = Annotated[float, Field(ge=1e-3, le=1e6)]
+
+
+class Model(Section):
+    """Equation 4, with temperatures in J and fields in J/mu; or dipolar, in kelvin and tesla."""
+
+    material: Literal["Dy2Ti2O7", "Ho2Ti2O7"] | None = None
+    """Selects the dipolar model, and gives the next three keys their published values."""
+    exchange: float | None = Field(default=None, ge=-1e3, le=1e3)
+    """J_nn, in kelvin: two neighbours have J_nn S S' besides their dipolar energy."""
+    dipolar: float | None = Field(default=None, gt=0, le=1e3)
+    """D_nn, in kelvin: two neighbours' dipolar energy is D_nn S S'. Selects the dipolar model."""
+    moment: Positive | None = None
+    """A spin's moment in the dipolar model, in Bohr magnetons. By default 10."""
+    dilution: float = Field(default=0.0, ge=0, le=0.9)
+    """The chance that a spin is missing."""
+
+    @model_validator(mode="after")
+    def _fill_in(self) -> Self:
+        if self.material or self.dipolar:
+            defaults = MATERIALS.get(self.material or "", {"exchange": 0.0, "moment": 10.0})
+            for key, value in defaults.items():
+                if getattr(self, key) is None:
+                    object.__setattr__(self, key, value)
+        elif self.exchange is not None or self.moment is not None:
+            raise ValueError(
+                "exchange and moment belong to the dipolar model, so give material or dipolar "
+                "too; the nearest-neighbour model is in units of J"
+            )
+        return self
+
+    @property
+    def zeeman(self) -> float:
+        """The energy of a spin against a field of strength 1."""
+        return self.moment * BOHR_MAGNETON if self.moment else 1.0
+
+    def check_size(self, cells: Cells) -> None:
+        """Refuse a dipolar lattice on which a flip would take too long."""
+        spins = spin_count(cells)
+        if self.dipolar and (spins > MOST_DIPOLAR_SPINS or max(cells) > LONGEST_DIPOLAR_AXIS):
+            side = math.floor((MOST_DIPOLAR_SPINS / 4) ** (1 / 3))
+            raise InputError(
+                f"cells = {list(cells)} has {spins:,} spins, but each dipolar flip touches every "
+                f"spin, so the limit is {MOST_DIPOLAR_SPINS:,} spins ({side} cells a side) and "
+                f"{LONGEST_DIPOLAR_AXIS} cells along any axis. Use fewer cells, or the "
+                "nearest-neighbour model"
+            )
