@@ -1,6 +1,7 @@
 """The time loop of every solver: steps, outputs, checkpoints, signals and resuming."""
 
 import contextlib
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, fields
@@ -38,6 +39,14 @@ class Output(NamedTuple):
 
     every: float | None
     record: Callable[[], None]
+    first: float = 0.0
+    last: float = math.inf
+    """Steps stop for no multiple outside these two, of which `first` must be one."""
+
+    def due_after(self, time: float) -> float:
+        """The next such multiple."""
+        due = next_multiple(time, self.every) if reached(time, self.first) else self.first
+        return due if reached(self.last, due) else math.inf
 
 
 class Experiment(Protocol):
@@ -109,7 +118,7 @@ class TimeLoop:
         solver, outputs = self._solver, self._experiment.outputs
         try:
             while not reached(solver.time, self._end):
-                due = [min(next_multiple(solver.time, each.every), self._end) for each in outputs]
+                due = [min(each.due_after(solver.time), self._end) for each in outputs]
                 save_at = next_multiple(solver.time, self._times.every)
                 with self._timings.of("stepping_seconds"):
                     solver.step_towards(min(due, default=self._end))
