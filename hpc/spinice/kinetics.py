@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -19,7 +18,7 @@ from hpc.spinice.initial import RANDOM, Chance, first_spins, tally_of
 from hpc.spinice.kinetics_case import Cooling, Dynamics, Field, KineticsCase, Output, Time
 from hpc.spinice.lattice import AXES, Box, Cells, Spins, spin_count
 from hpc.spinice.model import Model
-from hpc.spinice.rates import Rates
+from hpc.spinice.rates import rates_for
 from hpc.spinice.tiled import MOST_CYCLES, TiledDynamics
 from hpc.spinice.tiling import Tiling
 from hpc.spinice.tracers import Tracers
@@ -28,8 +27,6 @@ _SPIN_TIME_A_STEP = 2**24
 """Spins times time for which one core needs about a second, when hot."""
 _DIPOLAR_SPINS_AN_EVENT = 100
 """A dipolar event costs as much as one of equation 4 for each so many spins."""
-_WEAK_FIELD = 1.0
-"""Up to this Zeeman energy over T, thinning wastes less than counting would cost."""
 
 
 class Engine(Protocol):
@@ -227,13 +224,3 @@ class Kinetics:
         couplings = couplings_of(self.cells, self.model)
         setting = Setting(couplings, projections, dynamics.slow_rate, self.window, key)
         return DipolarDynamics(device, self.tiling.box, setting, self.tracers)
-
-
-def rates_for(conditions: Conditions, model: Model, dynamics: Dynamics) -> Rates:
-    """The fewest kinds of spin that tell all of a nearest-neighbour run's rates apart."""
-    projections = tuple(AXES @ conditions.direction * bool(conditions.strongest))
-    thinned = conditions.strongest <= _WEAK_FIELD * conditions.coldest
-    return _shared_rates(projections, dynamics.slow_rate, model.dilution > 0, thinned)
-
-
-_shared_rates = lru_cache(maxsize=8)(Rates)

@@ -5,7 +5,7 @@ and the three pair sums decide its rate, and are kept as one byte, its code.
 """
 
 import itertools
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +14,16 @@ from numpy.typing import NDArray
 from hpc.runtime.census import lanes
 from hpc.runtime.kernels import Array, Real, cell
 from hpc.runtime.vector_math import LARGEST_EXPONENT
+from hpc.spinice.conditions import Conditions
+from hpc.spinice.kinetics_case import Dynamics
+from hpc.spinice.lattice import AXES
+from hpc.spinice.model import Model
 
 CODES = 256
 _PAIR_CREATION = 2
 """The energy of a pair of monopoles, in J."""
+_WEAK_FIELD = 1.0
+"""Up to this Zeeman energy over T, thinning wastes less than counting would cost."""
 
 
 @cell
@@ -130,6 +136,16 @@ class Rates:
             lanes(members.sum(axis=2)),
             self.listed,
         )
+
+
+_shared_rates = lru_cache(maxsize=8)(Rates)
+
+
+def rates_for(conditions: Conditions, model: Model, dynamics: Dynamics) -> Rates:
+    """The fewest kinds of spin that tell all of a run's rates apart."""
+    projections = tuple(AXES @ conditions.direction * bool(conditions.strongest))
+    thinned = conditions.strongest <= _WEAK_FIELD * conditions.coldest
+    return _shared_rates(projections, dynamics.slow_rate, model.dilution > 0, thinned)
 
 
 def _place(alpha: int, spin: int, *pairs: int) -> tuple[int, ...]:

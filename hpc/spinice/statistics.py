@@ -44,9 +44,10 @@ def mean_of(series: Values) -> Mean:
     return Mean(mean, np.sqrt(2 * time * variance / max(1, len(series) - 1)), time)
 
 
-def drifts(series: Values) -> NDArray[Any]:
+def drifts(series: Values, negligible: Values | float = 0.0) -> NDArray[Any]:
     """Whether the first third differs from the rest by more than the rest's noise explains."""
     cut = len(series) // 3
     rest = mean_of(series[cut:])
     difference = abs(series[:cut].mean(axis=0) - rest.mean)
-    return np.asarray(difference > _DRIFT * np.sqrt(3) * rest.error + 1e-12 * abs(rest.mean))
+    noise = _DRIFT * np.sqrt(3) * rest.error + 1e-12 * abs(rest.mean)
+    return np.asarray(difference > np.maximum(noise, negligible))

@@ -79,7 +79,7 @@ def analyse(rounds: Round, ensemble: Ensemble) -> Thermodynamics:
     slowest = np.maximum(energy.correlation_time, susceptibility.correlation_time)
     causes = {
         "its spins have hardly changed": rounds.renewal.sum(axis=0) < _FEWEST_RENEWALS,
-        "its energy is still drifting": drifts(rounds.energy),
+        "its energy is still drifting": drifts(rounds.energy, 1 / (beta * ensemble.spins)),
         f"the run is shorter than {_FEWEST_CORRELATION_TIMES} correlation times": (
             len(rounds.energy) < _FEWEST_CORRELATION_TIMES * slowest
         ),

@@ -1,0 +1,97 @@
+"""What a spin-ice case will take, from arithmetic alone."""
+
+import math
+
+from hpc.jobs.job import Estimate, Resources
+from hpc.runtime.census import census_bytes
+from hpc.runtime.errors import InputError
+from hpc.spinice.conditions import Conditions
+from hpc.spinice.equilibrium_case import EquilibriumCase
+from hpc.spinice.kinetics_case import KineticsCase
+from hpc.spinice.lattice import Cells, spin_count
+from hpc.spinice.model import Model
+from hpc.spinice.rates import rates_for
+from hpc.spinice.tiling import Tiling, process_grid
+
+# Seconds on one core, as in docs/spinice.md.
+_AN_EVENT, _A_DIPOLAR_EVENT_A_SPIN = 130e-9, 2e-9
+_AN_ATTEMPT, _A_DIPOLAR_FLIP_A_SPIN = 35e-9, 0.2e-9
+_SAMPLE_BYTES, _TRACK_POINT_BYTES, _MEASUREMENT_BYTES = 100, 32, 72
+_COPIES_IN_ANALYSIS = 6
+
+
+def useful_kinetics_ranks(case: KineticsCase, cores: int) -> int:
+    """The most of these cores that the tiles keep busy."""
+    return math.prod(process_grid(case.dynamics.tiles(case.cells, case.model), cores))
+
+
+def useful_equilibrium_ranks(case: EquilibriumCase, cores: int) -> int:
+    """The fewest of these cores that leave each as few replicas as all of them would."""
+    return math.ceil(case.replicas / math.ceil(case.replicas / cores))
+
+
+def estimate_kinetics(case: KineticsCase, resources: Resources) -> Estimate:
+    """Memory, disk and core-hours. The last assume equilibrium without a field, and are rough."""
+    _refuse_gpu(resources)
+    model, spins = case.model, spin_count(case.cells)
+    tiling = Tiling(case.cells, case.dynamics.tiles(case.cells, model), ranks=resources.ranks)
+    if model.dipolar:
+        lattice = _coupling_bytes(case.cells, model) + 40 * spins
+    else:
+        held = [min(n, 2 * math.ceil(n / 2 / cuts)) for n, cuts in zip(tiling.counts, tiling.grid, strict=True)]
+        conditions = Conditions(case.temperatures, case.cooling, case.field)
+        groups = rates_for(conditions, model, case.dynamics).listed + 1
+        tiles, sites = math.prod(held), 4 * math.prod(tiling.largest)
+        # Reading a state takes two bytes a spin for a while, and writing one takes one.
+        lattice = census_bytes(tiles, sites, groups) + 2 * tiles * sites + sites // 4
+    tracks = case.output.tracks
+    records = int(case.end / case.sample_spacing) * _SAMPLE_BYTES
+    records += tracks.count * tracks.samples * _TRACK_POINT_BYTES
+    events = spins * case.time.end * sum(_flip_rate(each, model) for each in case.temperatures)
+    seconds = events * (_A_DIPOLAR_EVENT_A_SPIN * spins if model.dipolar else _AN_EVENT)
+    return Estimate(
+        memory_per_rank=lattice + _COPIES_IN_ANALYSIS * records,
+        disk=(3 + case.snapshot_count) * spins + 4 * records + 3 * 10**6,
+        core_hours=seconds * resources.ranks / math.prod(tiling.grid) / 3600,
+        size_key="cells",
+        notes={
+            "spins": f"{spins:,}",
+            "tiles": " x ".join(map(str, tiling.counts)),
+            "process grid": " x ".join(map(str, tiling.grid)),
+            "events": f"about {events:.2g}",
+        },
+    )
+
+
+def estimate_equilibrium(case: EquilibriumCase, resources: Resources) -> Estimate:
+    """Memory, disk and core-hours."""
+    _refuse_gpu(resources)
+    model, spins = case.model, spin_count(case.cells)
+    held = math.ceil(case.replicas / resources.ranks)
+    records = case.time.end // case.moves.swap_every * case.replicas * _MEASUREMENT_BYTES
+    visits = 8 * case.replicas * len(case.rungs)
+    flips = sum(_flip_rate(each, model) for each in case.rungs) / len(case.rungs)
+    attempt = _AN_ATTEMPT + bool(model.dipolar) * flips * _A_DIPOLAR_FLIP_A_SPIN * spins
+    lattices = 12 * held * spins + _coupling_bytes(case.cells, model)
+    return Estimate(
+        memory_per_rank=lattices + _COPIES_IN_ANALYSIS * records + visits,
+        disk=3 * (case.replicas * spins + records + visits) + 10**6,
+        core_hours=attempt * spins * case.time.end * held * resources.ranks / 3600,
+        size_key="cells",
+        notes={"spins": f"{spins:,}", "replicas": f"{case.replicas} ({held} a rank)"},
+    )
+
+
+def _flip_rate(temperature: float, model: Model) -> float:
+    """Roughly that of a spin in equilibrium, in r0. A monopole costs J, or about 2 D_nn."""
+    cost = 1.8 * model.dipolar if model.dipolar else 1.0
+    return min(0.9, 3.5 * math.exp(-cost / temperature))
+
+
+def _coupling_bytes(cells: Cells, model: Model) -> int:
+    return spin_count(cells) * (24 + bool(model.dipolar) * (64 * cells[2] + 2000))
+
+
+def _refuse_gpu(resources: Resources) -> None:
+    if resources.device == "gpu":
+        raise InputError("The spin-ice jobs run on CPUs only. Leave out --device gpu.")
