@@ -8,17 +8,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from hpc.spinice.equilibrium_case import Fields, Moves
     from hpc.spinice.kinetics import Kinetics
     from hpc.spinice.kinetics_case import Cooling, Dynamics, Field
     from hpc.spinice.model import Model
     from hpc.spinice.tempering import Tempering
 
-__all__ = ["Cooling", "Dynamics", "Field", "Kinetics", "Model", "Tempering"]
-_HOMES = {"Kinetics": "kinetics", "Model": "model", "Tempering": "tempering"}
+__all__ = ["Cooling", "Dynamics", "Field", "Fields", "Kinetics", "Model", "Moves", "Tempering"]
+_HOMES = {
+    **dict.fromkeys(("Cooling", "Dynamics", "Field"), "kinetics_case"),
+    **dict.fromkeys(("Fields", "Moves"), "equilibrium_case"),
+    **{name: name.lower() for name in ("Kinetics", "Model", "Tempering")},
+}
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use: checking a case does not need the solvers."""
     if name not in __all__:
         raise AttributeError(f"module 'hpc.spinice' has no attribute {name!r}")
-    return getattr(import_module(f"hpc.spinice.{_HOMES.get(name, 'kinetics_case')}"), name)
+    return getattr(import_module(f"hpc.spinice.{_HOMES[name]}"), name)

@@ -55,7 +55,9 @@ class EquilibriumRun:
         spins = by_replica(solver.lattices.spins, *solver.cells, 4)
         return {
             "S": variable("S", "replica n1 n2 n3 alpha", spins),
-            "tally": variable("tally", "replica column", by_replica(solver.lattices.tally, COLUMNS)),
+            "tally": variable(
+                "tally", "replica column", by_replica(solver.lattices.tally, COLUMNS)
+            ),
             "rounds": variable("rounds", "round quantity field temperature", solver.rounds),
             "occupant": variable("occupant", "field temperature", solver.occupant),
             "flips_at_last_visit": variable(
@@ -98,12 +100,16 @@ class EquilibriumRun:
 
     def _write_result(self) -> None:
         solver, variable = self.solver, self._glossary.variable
-        variables = self._glossary.coordinates(field=solver.strengths, temperature=solver.temperatures)
+        variables = self._glossary.coordinates(
+            field=solver.strengths, temperature=solver.temperatures
+        )
         found = solver.thermodynamics(self._case.time.burn_in)
         for name, values in found._asdict().items() if found else ():
             if isinstance(values, Mean):
                 variables[name] = variable(name, "field temperature", values.mean)
-                variables[f"{name}_error"] = variable(f"{name}_error", "field temperature", values.error)
+                variables[f"{name}_error"] = variable(
+                    f"{name}_error", "field temperature", values.error
+                )
             elif np.ndim(values) == 2:
                 numbers = values.astype(np.int8) if values.dtype == bool else values
                 variables[name] = variable(name, "field temperature", numbers)

@@ -38,7 +38,10 @@ def estimate_kinetics(case: KineticsCase, resources: Resources) -> Estimate:
     if model.dipolar:
         lattice = _coupling_bytes(case.cells, model) + 40 * spins
     else:
-        held = [min(n, 2 * math.ceil(n / 2 / cuts)) for n, cuts in zip(tiling.counts, tiling.grid, strict=True)]
+        held = [
+            min(n, 2 * math.ceil(n / 2 / cuts))
+            for n, cuts in zip(tiling.counts, tiling.grid, strict=True)
+        ]
         conditions = Conditions(case.temperatures, case.cooling, case.field)
         groups = rates_for(conditions, model, case.dynamics).listed + 1
         tiles, sites = math.prod(held), 4 * math.prod(tiling.largest)

@@ -70,7 +70,9 @@ def first_spins(device: Device, cells: Cells, box: Box, pattern: Any, chance: Ch
             f"The first state has the shape {list(pattern.shape)}, which does not repeat evenly "
             f"over cells = {list(cells)} with 4 spins each."
         )
-    indices = [np.arange(part.start - 1, part.stop + 1) % n for part, n in zip(box, cells, strict=True)]
+    indices = [
+        np.arange(part.start - 1, part.stop + 1) % n for part, n in zip(box, cells, strict=True)
+    ]
     spins = _gather(pattern, [index % m for index, m in zip(indices, shape, strict=False)])
     first, second, third = spins.shape[:3]
     device.run(_leave_to_chance, (first, second, third), spins, tuple(indices), cells, chance)
@@ -89,7 +91,10 @@ def _gather(pattern: Any, indices: list[NDArray[Any]]) -> Spins:
     """pattern[np.ix_(*indices)], reading each run of consecutive indices once."""
     needed = [np.unique(index) for index in indices]
     first, second, third = (
-        [slice(run[0], run[-1] + 1) for run in np.split(each, np.flatnonzero(np.diff(each) > 1) + 1)]
+        [
+            slice(run[0], run[-1] + 1)
+            for run in np.split(each, np.flatnonzero(np.diff(each) > 1) + 1)
+        ]
         for each in needed
     )
     last = (-1,) * (len(pattern.shape) - 4)  # A snapshot has a time axis.

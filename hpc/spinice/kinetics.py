@@ -45,7 +45,7 @@ class Engine(Protocol):
         """Do now what the first `advance` would."""
 
     def advance(self, first_cycle: int, temperature: Series, field: Series) -> NDArray[np.int64]:
-        """Run a cycle for each temperature and Zeeman energy; returns each one's change of tally."""
+        """Run a cycle for each temperature and Zeeman energy; returns their changes of tally."""
 
     def spins(self) -> Spins:
         """S within `box`."""
@@ -89,10 +89,10 @@ class Kinetics:
         cells: Cells,
         temperature: float | Sequence[float],
         *,
-        model: Model = Model(),
-        dynamics: Dynamics = Dynamics(),
-        field: Field = Field(),
-        cooling: Cooling = Cooling(),
+        model: Model | None = None,
+        dynamics: Dynamics | None = None,
+        field: Field | None = None,
+        cooling: Cooling | None = None,
         every: float = 0.25,
         stage: float = math.inf,
         seed: int = 0,
@@ -101,7 +101,8 @@ class Kinetics:
         ranks: Ranks | None = None,
         start: bool = True,
     ) -> None:
-        checked = KineticsCase(
+        model, dynamics = model or Model(), dynamics or Dynamics()
+        checked = KineticsCase(  # Only to refuse what a case file could not say.
             seed=seed,
             temperature=np.ravel(temperature).tolist(),
             cells=cells,
@@ -112,7 +113,7 @@ class Kinetics:
         )
         self.cells, self.model, self.every, self._seed = checked.cells, model, every, seed
         self.ranks, self._device = ranks or Ranks(), open_device("cpu")
-        self.conditions = Conditions(checked.temperatures, cooling, field, stage)
+        self.conditions = Conditions(checked.temperatures, cooling or Cooling(), field or Field(), stage)
         counts = dynamics.tiles(self.cells, model)
         self.tiling = Tiling(self.cells, counts, self.ranks.rank, self.ranks.size)
         self.tracers = Tracers(self._device, self.ranks, self.cells, tags)

@@ -95,7 +95,7 @@ class Initial(Section):
     state: Literal["random", "polarised"] = "random"
     """Random is infinitely hot; polarised is saturated along field.direction."""
     run: InputPath | None = None
-    """Instead, the last state of a run folder, checkpoint or snapshot; a smaller one is repeated."""
+    """Instead, the last state of a run, checkpoint or snapshot; a smaller one is repeated."""
 
 
 class Time(Section):
@@ -170,7 +170,7 @@ class KineticsCase(Case):
     @classmethod
     def _one_message(cls, value: object, check: pydantic.ValidatorFunctionWrapHandler) -> object:
         try:
-            if checked := check(value):
+            if not isinstance(value, bool) and (checked := check(value)):
                 return checked
         except pydantic.ValidationError:
             pass

@@ -54,7 +54,9 @@ def _noise(path: Path, result: Result) -> Path:
             colour = look["color"]
             spectrum.loglog(frequency, result["noise_spectrum"][stage], ".", color=colour, ms=4)
             time, exponent = result["relaxation_time"][stage], result["noise_exponent"][stage]
-            fitted = "too short or unsteady to fit" if np.isnan(time) else f"{time:.3g}, {exponent:.2f}"
+            fitted = (
+                "too short or unsteady to fit" if np.isnan(time) else f"{time:.3g}, {exponent:.2f}"
+            )
             spectrum.loglog(frequency, result["noise_fit"][stage], color=colour, label=fitted)
             for part, style in (("real", "-"), ("imaginary", "--")):
                 values = result[f"susceptibility_{part}"][stage]

@@ -71,12 +71,16 @@ class KineticsRun:
                 return solver.load(spins)
 
         # A formula that fails should do so now, not hours into the run.
-        solver.conditions.strength(np.linspace(solver.window / 2, self._case.end - solver.window / 2, 4096))
+        solver.conditions.strength(
+            np.linspace(solver.window / 2, self._case.end - solver.window / 2, 4096)
+        )
         solver.begin_with(self._run.ranks.together(load))
 
     def prepare(self) -> None:
         self.solver.engine.compile()
-        self._run.ranks.on_root(lambda: drop_files_from(self._run.folder / SNAPSHOTS, self._snapshots))
+        self._run.ranks.on_root(
+            lambda: drop_files_from(self._run.folder / SNAPSHOTS, self._snapshots)
+        )
         busy, ranks = math.prod(self.solver.tiling.grid), self._run.ranks.size
         if busy < ranks:
             self._run.say(f"This lattice keeps {busy} of the {ranks} ranks busy; the rest wait.")
@@ -153,7 +157,9 @@ class KineticsRun:
     def _record_structure(self) -> None:
         solver = self.solver
         period = structure.folding_period(solver.cells)
-        folded = structure.folded_correlation(solver.spins(), solver.engine.box, period, solver.ranks)
+        folded = structure.folded_correlation(
+            solver.spins(), solver.engine.box, period, solver.ranks
+        )
         self._folded.add({"correlation": folded / solver.tally[tally.PRESENT]})
 
     def _record_snapshot(self) -> None:
@@ -194,7 +200,9 @@ class KineticsRun:
             found = structure.structure_factor(self._folded.means["correlation"])
             variables |= self._glossary.coordinates(h=found.h, l=found.l)
             for name, values in (("", found.total), ("spin_flip_", found.spin_flip)):
-                variables[f"{name}structure_factor"] = variable(f"{name}structure_factor", "l h", values)
+                variables[f"{name}structure_factor"] = variable(
+                    f"{name}structure_factor", "l h", values
+                )
         attributes = {
             "job": self._case.job,
             "dipolar": int(bool(self._case.model.dipolar)),

@@ -74,7 +74,11 @@ def sampled_power(frequency: Values, spacing: float, fit: Relaxation) -> Values:
     """The fitted law as samples show it: all higher frequencies fold down onto theirs."""
     folded = abs(frequency[:, None] + np.arange(-_ALIASES, _ALIASES + 1) / spacing)
     near = (1 / (1 + (2 * np.pi * folded * fit.time) ** fit.exponent)).sum(axis=1)
-    far = 2 * special.zeta(fit.exponent, _ALIASES + 1) * (spacing / (2 * np.pi * fit.time)) ** fit.exponent
+    far = (
+        2
+        * special.zeta(fit.exponent, _ALIASES + 1)
+        * (spacing / (2 * np.pi * fit.time)) ** fit.exponent
+    )
     return np.asarray(fit.plateau * (near + far))
 
 

@@ -76,7 +76,12 @@ class Stages:
         }
         energy = self.parts[-1].energy_per_spin
         stationary = None if len(energy) < noise.FEWEST_SAMPLES else not drifts(energy)
-        return {name: numbers[name] for name in _MEANS} | numbers | {"stationary": stationary} | self.laws()
+        return (
+            {name: numbers[name] for name in _MEANS}
+            | numbers
+            | {"stationary": stationary}
+            | self.laws()
+        )
 
     @property
     def _temperatures(self) -> Values:

@@ -61,7 +61,9 @@ def structure_factor(correlation: Values) -> StructureFactor:
     across, up = (np.arange(-reach * half, reach * half + 1) for reach in _REACH)
     h_steps, l_steps = np.meshgrid(across, up)
     waves = 2 * np.pi / half * np.stack([h_steps, h_steps, l_steps], axis=-1)
-    products = fft.fft2(correlation)[:, :, (h_steps + l_steps) % (2 * half), 2 * h_steps % (2 * half)]
+    products = fft.fft2(correlation)[
+        :, :, (h_steps + l_steps) % (2 * half), 2 * h_steps % (2 * half)
+    ]
     phases = np.exp(-1j * waves @ BASIS.T)
 
     def intensity(direction: Values) -> Values:

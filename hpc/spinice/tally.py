@@ -47,7 +47,9 @@ def count_all(at: Index, spins: Array, tally: Array) -> None:
 
 def energy(tally: NDArray[Any], unit: float | None, zeeman: NDArray[Any]) -> NDArray[np.float64]:
     """Equation 4, (J/4) sum Q^2, or DIPOLAR_ENERGY in its `unit`; plus that in a field vector."""
-    own = unit * tally[..., DIPOLAR_ENERGY] if unit else tally[..., CHARGED:] @ np.arange(5) ** 2 / 4
+    own = (
+        unit * tally[..., DIPOLAR_ENERGY] if unit else tally[..., CHARGED:] @ np.arange(5) ** 2 / 4
+    )
     return np.asarray(own - (zeeman * moment(tally)).sum(axis=-1))
 
 

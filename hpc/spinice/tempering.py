@@ -15,7 +15,7 @@ from hpc.runtime.random import stream
 from hpc.runtime.ranks import Ranks
 from hpc.spinice import tally
 from hpc.spinice.couplings import Lattices, couplings_of, hot_energy, load
-from hpc.spinice.equilibrium_case import FEWEST_ROUNDS, EquilibriumCase, Fields, Moves
+from hpc.spinice.equilibrium_case import FEWEST_ROUNDS, EquilibriumCase, Fields, Moves, Sweeps
 from hpc.spinice.initial import RANDOM, Chance, first_spins, tally_of
 from hpc.spinice.lattice import AXES, Cells, Spins, spin_count, unit
 from hpc.spinice.metropolis import Baths, Work, run_sweeps
@@ -40,14 +40,16 @@ class Tempering:
         cells: Cells,
         temperatures: Sequence[float] | NDArray[np.float64],
         *,
-        model: Model = Model(),
-        field: Fields = Fields(),
-        moves: Moves = Moves(),
+        model: Model | None = None,
+        field: Fields | None = None,
+        moves: Moves | None = None,
         seed: int = 0,
         ranks: Ranks | None = None,
     ) -> None:
+        model, field, moves = model or Model(), field or Fields(), moves or Moves()
         given = tuple(np.ravel(temperatures).tolist())
-        case = EquilibriumCase(seed=seed, temperatures=given, cells=cells, model=model)
+        shortest = Sweeps(burn_in=0, end=FEWEST_ROUNDS * Moves().swap_every)
+        case = EquilibriumCase(seed=seed, temperatures=given, cells=cells, model=model, time=shortest)
         self.cells, self._model, self._moves, self._seed = case.cells, model, moves, seed
         self._ranks, self._device = ranks or Ranks(), open_device("cpu")
         self._couplings = couplings_of(self.cells, model)

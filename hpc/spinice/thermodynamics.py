@@ -75,7 +75,10 @@ def analyse(rounds: Round, ensemble: Ensemble) -> Thermodynamics:
     moment_variance = ensemble.spins * _variance(
         rounds.magnetisation * in_field, rounds.magnetisation_squared
     )
-    energy, susceptibility = mean_of(rounds.energy), mean_of(ensemble.zeeman * beta * moment_variance)
+    energy, susceptibility = (
+        mean_of(rounds.energy),
+        mean_of(ensemble.zeeman * beta * moment_variance),
+    )
     slowest = np.maximum(energy.correlation_time, susceptibility.correlation_time)
     causes = {
         "its spins have hardly changed": rounds.renewal.sum(axis=0) < _FEWEST_RENEWALS,
@@ -133,10 +136,15 @@ def _entropy(energy: Values, variance: Values, ensemble: Ensemble) -> Mean:
     hot_variance = ensemble.hot_variance + (ensemble.zeeman * ensemble.field) ** 2 / 3
 
     def from_infinity(series: Values, hot: Values | float) -> Values:
-        return np.concatenate([np.broadcast_to(hot, series.shape[:2])[..., None], series[..., ::-1]], -1)
+        return np.concatenate(
+            [np.broadcast_to(hot, series.shape[:2])[..., None], series[..., ::-1]], -1
+        )
 
     beta = np.append(0, 1 / ensemble.temperature[::-1])
-    energy, variance = from_infinity(energy, ensemble.hot_energy), from_infinity(variance, hot_variance)
+    energy, variance = (
+        from_infinity(energy, ensemble.hot_energy),
+        from_infinity(variance, hot_variance),
+    )
     step = np.diff(beta)
     areas = step * (energy[..., 1:] + energy[..., :-1]) / 2 + step**2 * np.diff(variance) / 12
     entropy = mean_of(math.log(2) + beta[1:] * energy[..., 1:] - areas.cumsum(axis=-1))

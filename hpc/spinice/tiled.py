@@ -121,7 +121,9 @@ class TiledDynamics:
     def _exchange(self) -> None:
         written = int(self._outbox[0])
         if written >= len(self._outbox):
-            raise RunError("More spins flipped in a window than fit its messages. Lower the window.")
+            raise RunError(
+                "More spins flipped in a window than fit its messages. Lower the window."
+            )
         for messages in swap_with(self._ranks, self._neighbours, self._outbox[1 : 1 + written]):
             self._deliver(range(len(messages)), messages)
         self._outbox[0] = 0

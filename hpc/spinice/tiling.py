@@ -45,7 +45,9 @@ class Layout(NamedTuple):
 
 def tile_counts(cells: Cells, smallest: Cells) -> Cells:
     """The most tiles along each axis that are no smaller than asked."""
-    first, second, third = (max(1, 2 * (n // (2 * m))) for n, m in zip(cells, smallest, strict=True))
+    first, second, third = (
+        max(1, 2 * (n // (2 * m))) for n, m in zip(cells, smallest, strict=True)
+    )
     return first, second, third
 
 

@@ -1,4 +1,4 @@
-"""Tagged monopoles, which flips carry from tetrahedron to tetrahedron until they are annihilated."""
+"""Tagged monopoles, which flips carry between tetrahedra until they are annihilated."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple

@@ -1,0 +1,78 @@
+"""Tiles, the census and the kernels' random numbers."""
+
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from hpc.runtime.census import count, empty_census, find, lanes
+from hpc.runtime.counter import branch, onward, stream_key, uniform
+from hpc.runtime.device import open_device
+from hpc.runtime.kernels import kernel
+from hpc.runtime.vector_math import bounded_exp
+from hpc.spinice.tiling import Tiling, tile_counts
+
+CPU = open_device("cpu")
+
+
+@given(st.tuples(*[st.integers(1, 30)] * 3), st.integers(2, 5), st.integers(1, 30))
+def test_ranks_hold_each_cell_once_and_name_each_other(cells, edge, ranks):
+    tilings = [Tiling(cells, tile_counts(cells, (edge,) * 3), n, ranks) for n in range(ranks)]
+    owner = np.full(cells, -1)
+    for tiling in tilings:
+        assert (owner[tiling.box] == -1).all()
+        owner[tiling.box] = tiling.rank
+    assert owner.min() == 0
+    for step in ((1, 0, 0), (0, 1, 0), (0, 0, 1), (1, -1, 0), (1, 0, -1), (0, 1, -1)):
+        for one, other in set(zip(owner.flat, np.roll(owner, step, (0, 1, 2)).flat, strict=True)):
+            assert one == other or one in tilings[other].neighbours
+            assert one == other or other in tilings[one].neighbours
+
+
+@kernel("census", along=2)
+def _count_members(at, census, groups):
+    count(census, at[2] // census.tile_sites, at[2], groups[at[2]], 1)
+
+
+@kernel("found")
+def _find_members(at, found, census, first, width):
+    found[at[2]] = find(census, 1, 1, at[2], first, width)
+
+
+@pytest.mark.parametrize("first", [[0, 100, 120, 200], [3, 3, 255, 128]])
+def test_the_census_finds_every_member_in_order(first):
+    census, first = empty_census(CPU, 2, 5000, 2), np.array(first)
+    width = np.minimum([5, 128, 20, 0], 256 - first)
+    census.codes[:] = np.random.default_rng(0).integers(256, size=len(census.codes))
+    offsets = census.codes.reshape(-1, 4) - first
+    members = ((offsets >= 0) & (offsets < width)).ravel().astype(int)
+    CPU.run(_count_members, (1, 1, len(members)), census, members)
+    expected = census.tile_sites + np.flatnonzero(members[census.tile_sites :])
+    found = np.zeros_like(expected)
+    CPU.run(_find_members, (1, 1, len(found)), found, census, lanes(first)[()], lanes(width)[()])
+    np.testing.assert_array_equal(found, expected)
+
+
+@kernel("numbers")
+def _draw(at, numbers, key):
+    position = branch(branch(key, at[0]), at[1])
+    for draw in range(numbers.shape[2]):
+        position = onward(position)
+        numbers[at[0], at[1], draw] = uniform(position)
+
+
+def test_neighbouring_streams_are_uniform_and_unrelated():
+    numbers = np.zeros((50, 50, 50))
+    CPU.run(_draw, (50, 50, 1), numbers, stream_key(0, "test"))
+    assert len(np.unique(numbers)) == numbers.size
+    for axis in range(3):
+        pairs, *_ = np.histogram2d(numbers.ravel(), np.roll(numbers, 1, axis).ravel(), 20)
+        assert stats.chisquare(pairs.ravel()).pvalue > 1e-3
+
+
+@given(st.floats(-600, 600))
+def test_the_vectorised_exponential(exponent):
+    assert bounded_exp(exponent) == pytest.approx(math.exp(exponent), rel=1e-11, abs=0)
