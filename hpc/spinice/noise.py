@@ -15,7 +15,8 @@ from hpc.spinice.statistics import Values, autocovariance
 FEWEST_SAMPLES = 16
 _BANDS_A_DECADE = 12
 _ALIASES = 8
-_FEWEST_RELAXATION_TIMES = 10
+_FEWEST_RELAXATION_TIMES = 30
+"""A much shorter record always looks as if it relaxed in about a tenth of its length."""
 _MOST_LAGS = 512
 
 

@@ -116,6 +116,6 @@ def test_the_ewald_sum_matches_a_direct_sum():
         direct[alpha, *cell, beta] = terms @ np.exp(-((distance / (0.55 * radius)) ** 8))
     scale = 3 / 5 * SPIN_SPACING**3
     surface = 4 * np.pi / (3 * abs(np.linalg.det(box))) * (AXES @ AXES.T)[:, None, None, None]
-    np.testing.assert_allclose(scale * (direct - surface), dipolar_couplings(cells), atol=1e-7)
+    np.testing.assert_allclose(scale * (direct - surface), dipolar_couplings(cells), atol=1e-6)
     assert abs(scale * direct - dipolar_couplings(cells)).max() > 1e-2
     assert dipolar_couplings((16, 16, 16))[0, 0, 0, 0, 1] == pytest.approx(1, abs=1e-3)

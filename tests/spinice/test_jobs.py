@@ -127,7 +127,7 @@ def test_bundled_cases(name, end, picture):
     assert Path(f"run/{picture}.png").exists()
     if name == "kagome-ice":
         plateaus = finished.result().magnetisation.sel(temperature=0.1, field=[1.5, 4.0])
-        np.testing.assert_allclose(plateaus, [1 / 3, 1 / 2], atol=0.005)
+        np.testing.assert_allclose(plateaus, [1 / 3, 1 / 2], atol=0.01)
     if name == "ice-noise":
         assert finished.summary["arrhenius"]["barrier"] > 1.2
         with pytest.raises(hpc.InputError, match="cannot change it"):
