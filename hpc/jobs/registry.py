@@ -18,6 +18,8 @@ JOBS = {
         "hpc.spinice.job:EQUILIBRIUM",
         "Spin ice by parallel tempering, on MPI",
     ),
+    "abc": ("hpc.bayes.job:JOB", "Approximate Bayesian computation for any simulator, on a pool"),
+    "sweep": ("hpc.sweep.job:JOB", "Any job over values and seeds, on a pool; see hpc sweep"),
 }
 
 
