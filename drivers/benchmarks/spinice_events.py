@@ -34,7 +34,7 @@ temperature 2.5
 stats 1.0
 run 1.0
 """
-_SPPARKS_SOLVERS = ("tree", "group")
+_SPPARKS_SOLVERS = ("tree", "group 1.0 0.05")
 
 
 def spparks_rate(binary: Path, solver: str) -> float:

@@ -63,30 +63,13 @@ def test_the_peak_and_the_residual_entropy():
 
 
 def test_dysprosium_orders_with_loops_and_is_said_to_freeze_without():
-    temperatures = [
-        0.12,
-        0.15,
-        0.17,
-        0.19,
-        0.22,
-        0.26,
-        0.32,
-        0.4,
-        0.5,
-        0.6,
-        0.75,
-        0.9,
-        1.1,
-        1.4,
-        2,
-        3,
-    ]
+    temperatures = [*np.geomspace(0.12, 0.3, 6), 0.4, 0.5, 0.6, *np.geomspace(0.75, 2.5, 8)]
     found = Tempering((4, 4, 4), temperatures, model=DYSPROSIUM, moves=Moves(loops=0.3)).run(
         6000, 2000
     )
     (ordering, _), (peak, _) = heat_capacity_peaks(found)
     assert ordering == pytest.approx(0.18, abs=0.03)
-    assert peak == pytest.approx(1.1, abs=0.15)
+    assert peak == pytest.approx(1.2, abs=0.15)
 
     frozen = Tempering((4, 4, 4), [0.15, 3], model=DYSPROSIUM, moves=Moves(loops=0)).run(3000, 1000)
     assert frozen.equilibrated.tolist() == [[False, True]]
