@@ -27,7 +27,7 @@ def time_scale(temperature: float) -> float:
 def equilibrium_states(cells: Cells, temperature: float, field: float) -> Iterator[Spins]:
     """States one after another. Windows keep the Boltzmann distribution exact, so use long ones."""
     ice = Kinetics(
-        cells, temperature, field=Field(strength=field), dynamics=Dynamics(window=1), every=1
+        cells, temperature, field=Field(strength=str(field)), dynamics=Dynamics(window=1), every=1
     )
     ice.run(5 * time_scale(temperature))
     while True:

@@ -29,7 +29,7 @@ class Census(NamedTuple):
     in_bundle: Array
     """[bundle, group]"""
     in_tile: Array
-    """[tile, group]"""
+    """[group, tile]. Side by side, groups would be read as a vector, which waits for all stores."""
     bundle_bits: int
     """A bundle has 2**bundle_bits sites."""
     tile_sites: int
@@ -56,7 +56,7 @@ def empty_census(device: Device, tiles: int, sites: int, groups: int) -> Census:
         device.zeros((tiles * room,), np.uint8),
         device.zeros((tiles * room // LINE, groups), np.uint8),
         device.zeros((tiles * room >> bits, groups), np.int32),
-        device.zeros((tiles, groups), np.int32),
+        device.zeros((groups, tiles), np.int32),
         bits,
         room,
         device.zeros((1,), np.int64),
@@ -74,7 +74,7 @@ def count(census: Census, tile: int, site: int, group: int, change: int) -> None
     """Note that a site has joined (+1) or left (-1) a group."""
     census.in_line[site >> LINE_BITS, group] += change
     census.in_bundle[site >> census.bundle_bits, group] += change
-    census.in_tile[tile, group] += change
+    census.in_tile[group, tile] += change
 
 
 @cell
@@ -84,7 +84,7 @@ def warm(census: Census, tile: int, searches: float) -> None:
     Reading in order is some twenty times faster than missing the cache at random. The work is at
     most a few loads for each search, however large the tile.
     """
-    lines, groups = census.tile_sites >> LINE_BITS, census.in_tile.shape[1]
+    lines, groups = census.tile_sites >> LINE_BITS, census.in_tile.shape[0]
     if searches * _LOADS_A_SEARCH * LINE < lines * groups or census.tile_sites > _CACHED_SITES:
         return
     seen = 0
@@ -97,7 +97,7 @@ def warm(census: Census, tile: int, searches: float) -> None:
 
 
 @cell
-def find(census: Census, tile: int, group: int, rank: int, first: Any, width: Any) -> int:
+def find(census: Census, tile: int, group: int, rank: int, first: Any, width: Any) -> Any:
     """The member of a group that has `rank` others before it in its tile.
 
     Its members are the sites with first <= code < first + width, both given as `lanes`, so that

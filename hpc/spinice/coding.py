@@ -2,7 +2,7 @@
 
 from hpc.runtime.census import Census, count
 from hpc.runtime.kernels import Array, Index, cell, kernel
-from hpc.spinice.events import site_of
+from hpc.spinice.places import site_of
 from hpc.spinice.rates import CODES, Tables
 from hpc.spinice.tiling import Layout
 

@@ -12,7 +12,7 @@ from hpc.runtime.kernels import Array, Index, cell, kernel
 from hpc.runtime.vector_math import bounded_exp
 from hpc.spinice.couplings import Couplings, Lattices, flip, flip_cost, load, tetrahedron_sum
 from hpc.spinice.lattice import Box, Spins
-from hpc.spinice.rates import rate_exponent, transverse_field_cancels
+from hpc.spinice.rates import NEVER, rate_exponent, transverse_field_cancels
 from hpc.spinice.tally import COLUMNS
 from hpc.spinice.tiled import MOST_CYCLES
 from hpc.spinice.tracers import Tags, Tracers, carry_tags
@@ -53,7 +53,7 @@ def _run_windows(
     while True:
         if stale:
             _find_rates(state, setting, temperature[cycle], field[cycle])
-        total = 0.0
+        total = NEVER
         for block in range(state.block_rates.shape[0]):
             total += state.block_rates[block]
         position = onward(position)
@@ -142,7 +142,9 @@ class DipolarDynamics:
         self._shape, sites = (first, second, third), 4 * first * second * third
         self._state = _State(
             Lattices.empty(device, 1, self._shape),
-            *(device.zeros((length,)) for length in (sites, sites, -(-sites // _BLOCK))),
+            device.zeros((sites,)),
+            device.zeros((sites,)),
+            device.zeros((-(-sites // _BLOCK),)),
             tracers.tags,
             np.zeros((MOST_CYCLES, COLUMNS), np.int64),
         )
@@ -170,6 +172,6 @@ class DipolarDynamics:
     def charges(self, tetrahedra: NDArray[Any]) -> NDArray[Any]:
         spins = self._state.lattices.spins[0]
         if not spins.size:
-            return 0 * tetrahedra
+            return np.zeros_like(tetrahedra)
         sums = spins[self._setting.couplings.corners[tetrahedra]].sum(axis=1)
-        return np.where(tetrahedra % 2, sums, -sums)
+        return np.asarray(np.where(tetrahedra % 2, sums, -sums))

@@ -37,7 +37,7 @@ class Chance(NamedTuple):
 
 def polarised(direction: NDArray[np.float64]) -> Spins:
     """The pattern that is saturated along a direction; spins across it obey the ice rule."""
-    pattern = np.sign((AXES @ direction).round(12)).astype(np.int8)
+    pattern: Spins = np.sign((AXES @ direction).round(12)).astype(np.int8)
     for alpha in np.flatnonzero(pattern == 0):
         pattern[alpha] = -1 if pattern.sum() > 0 else 1
     return pattern.reshape(1, 1, 1, 4)

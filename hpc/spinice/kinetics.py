@@ -113,7 +113,9 @@ class Kinetics:
         )
         self.cells, self.model, self.every, self._seed = checked.cells, model, every, seed
         self.ranks, self._device = ranks or Ranks(), open_device("cpu")
-        self.conditions = Conditions(checked.temperatures, cooling or Cooling(), field or Field(), stage)
+        self.conditions = Conditions(
+            checked.temperatures, cooling or Cooling(), field or Field(), stage
+        )
         counts = dynamics.tiles(self.cells, model)
         self.tiling = Tiling(self.cells, counts, self.ranks.rank, self.ranks.size)
         self.tracers = Tracers(self._device, self.ranks, self.cells, tags)
@@ -196,7 +198,7 @@ class Kinetics:
         """The series of `samples`, of which the earliest is sample number `first`."""
         tallies = np.concatenate(self.samples)
         self.samples = [tallies]
-        time = self.every * np.arange(first, first + len(tallies))
+        time: Series = self.every * np.arange(first, first + len(tallies), dtype=np.float64)
         # Each sample gets the conditions under which it came about, those of the last window.
         held = np.maximum(time - self.window / 2, self.window / 2)
         strength, present = self.conditions.strength(held), tallies[:, tally.PRESENT]

@@ -36,7 +36,7 @@ def unit(direction: ArrayLike) -> NDArray[np.float64]:
     """A direction with length 1."""
     vector = np.asarray(direction, dtype=np.float64)
     vector = vector / abs(vector).max()
-    return vector / math.hypot(*vector)
+    return np.asarray(vector / math.hypot(*vector))
 
 
 def lower_tetrahedra(cells: Cells) -> NDArray[Any]:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpc.runtime.census import lanes
-from hpc.runtime.kernels import Array, Real, cell
+from hpc.runtime.kernels import Array, cell
 from hpc.runtime.vector_math import LARGEST_EXPONENT
 from hpc.spinice.conditions import Conditions
 from hpc.spinice.kinetics_case import Dynamics
@@ -20,6 +20,8 @@ from hpc.spinice.lattice import AXES
 from hpc.spinice.model import Model
 
 CODES = 256
+NEVER = 1e-300
+"""Added to a total rate, so that a wait is finite even if no spin can flip."""
 _PAIR_CREATION = 2
 """The energy of a pair of monopoles, in J."""
 _WEAK_FIELD = 1.0
@@ -27,13 +29,13 @@ _WEAK_FIELD = 1.0
 
 
 @cell
-def flip_energy(spin: Real, neighbours: Real) -> Real:
+def flip_energy(spin: int, neighbours: int) -> int:
     """The change in equation 4, (J/4) sum Q^2, when a spin flips, from its six neighbours' sum."""
     return -spin * neighbours
 
 
 @cell
-def rate_exponent(energy_change: Real, temperature: Real) -> Real:
+def rate_exponent(energy_change: Array, temperature: Array) -> Array:
     """Equation 3: a flip's rate is r0 exp(-dE/2T)."""
     return -0.5 * energy_change / temperature
 
@@ -130,7 +132,10 @@ class Rates:
                     after[other, up, alpha, code] = self.code_of[_place(alpha, own, *changed)]
         members = kind == np.arange(self.listed)[:, None, None]
         return Tables(
-            *(table.ravel() for table in (spin, neighbours, kind, kind.clip(max=self.listed))),
+            spin.ravel(),
+            neighbours.ravel(),
+            kind.ravel(),
+            kind.clip(max=self.listed).ravel(),
             after.reshape(8, -1),
             lanes(members.argmax(axis=2)),
             lanes(members.sum(axis=2)),

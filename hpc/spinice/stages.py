@@ -33,7 +33,7 @@ class Stages:
         skipped = max(1, math.ceil(case.time.burn_in / self._spacing * (1 - 1e-12)))
         last = len(record.time) - 1
         self.parts = [
-            Record(*(series[start + skipped : start + length + 1] for series in record))
+            Record._make(series[start + skipped : start + length + 1] for series in record)
             for start in range(0, max(1, last - length + 1), length)
             if last >= skipped
         ]
@@ -91,7 +91,7 @@ class Stages:
         return np.array([found[name] for found in self._found])
 
     def _means(self, part: Record) -> dict[str, Any]:
-        found = {}
+        found: dict[str, Any] = {}
         for name in _MEANS:
             mean, error, _ = mean_of(getattr(part, name))
             found |= {name: mean, f"{name}_error": error if len(part.time) > 1 else math.nan}
@@ -111,12 +111,13 @@ class Stages:
         signal, lags = self.signal(part) * math.sqrt(self._spins), noise.lags_for(len(part.time))
         spectrum = noise.noise_spectrum(signal, self._spacing)
         covariance = noise.correlation(signal, lags)
-        self._axes = {"lag": lags * self._spacing, "frequency": spectrum.frequency}
+        delays = lags.astype(np.float64) * self._spacing
+        self._axes = {"lag": delays, "frequency": spectrum.frequency}
         # Noise tells of relaxation and response only under conditions that do not change.
         steady = not (np.ptp(part.field) or np.ptp(part.bath_temperature))
         fit = noise.fit_relaxation(spectrum, self._spacing) if steady else noise.Relaxation()
         scale = self._case.model.zeeman / part.bath_temperature[0] if steady else math.nan
-        response = scale * noise.response(self._axes["lag"], covariance, spectrum.frequency)
+        response = scale * noise.response(delays, covariance, spectrum.frequency)
         return {
             "relaxation_time": fit.time,
             "relaxation_time_error": fit.time_error,

@@ -49,7 +49,9 @@ class Tempering:
         model, field, moves = model or Model(), field or Fields(), moves or Moves()
         given = tuple(np.ravel(temperatures).tolist())
         shortest = Sweeps(burn_in=0, end=FEWEST_ROUNDS * Moves().swap_every)
-        case = EquilibriumCase(seed=seed, temperatures=given, cells=cells, model=model, time=shortest)
+        case = EquilibriumCase(
+            seed=seed, temperatures=given, cells=cells, model=model, time=shortest
+        )
         self.cells, self._model, self._moves, self._seed = case.cells, model, moves, seed
         self._ranks, self._device = ranks or Ranks(), open_device("cpu")
         self._couplings = couplings_of(self.cells, model)
@@ -142,9 +144,8 @@ class Tempering:
         measured = self._measure(tallies, energy / self._present)
         renewal = self._renewal(tallies[..., -1, tally.EVENTS])
         attempts = max(1, self._baths.short_loops * self._moves.swap_every)
-        self.rounds.append(
-            np.array(Round(*measured, renewal, loops / attempts, self._swap(energy[..., -1])))
-        )
+        swaps = self._swap(energy[..., -1])
+        self.rounds.append(np.array([*measured, renewal, loops / attempts, swaps]))
         self.steps += 1
         self.time = float(self.steps * self._moves.swap_every)
 

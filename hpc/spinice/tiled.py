@@ -14,11 +14,13 @@ from hpc.runtime.errors import RunError
 from hpc.runtime.neighbours import swap_with
 from hpc.runtime.ranks import Ranks
 from hpc.spinice.coding import decode, encode, take_census
-from hpc.spinice.events import State, Windows, deliver, run_windows
+from hpc.spinice.events import Windows, run_windows
+from hpc.spinice.flips import State, deliver
 from hpc.spinice.lattice import Spins
+from hpc.spinice.places import SITE_MASK
 from hpc.spinice.rates import CODES, Rates
 from hpc.spinice.tally import COLUMNS
-from hpc.spinice.tiling import TILE_BITS, Tiling
+from hpc.spinice.tiling import Tiling
 from hpc.spinice.tracers import Tracers
 
 MOST_CYCLES = 4096
@@ -110,7 +112,7 @@ class TiledDynamics:
         cell = np.unravel_index(tetrahedra // 2, layout.cells)
         place = sum(layout.terms[axis, index] for axis, index in enumerate(cell))
         here = np.flatnonzero(place >= 0)
-        sites = np.asarray(place)[here, None] % (1 << TILE_BITS) + np.arange(4)
+        sites = (np.asarray(place)[here, None] & SITE_MASK) + np.arange(4)
         entries = self._census.codes[sites] + CODES * np.arange(4)
         own, upper = tables.spin[entries[:, 0]], tables.spin[entries].sum(axis=1)
         lower = (tables.neighbours[entries[:, 0]] + 2 * own - upper) * abs(own)

@@ -64,7 +64,7 @@ class TrackLog:
             return np.asarray(sums / np.where(counts, counts, np.nan))
 
         return Spreading(
-            spacing * np.arange(len(ages)),
+            spacing * np.arange(len(ages), dtype=np.float64),
             np.bincount(ages[alive], minlength=len(ages)),
             mean(squared, alive),
             mean(~escaped, alive),
