@@ -15,6 +15,7 @@ from hpc.spinice.lattice import unit
 from hpc.spinice.statistics import Values, drifts, mean_of
 
 _MEANS = ("energy_per_spin", "monopole_density", "double_monopole_density")
+_FEWEST_CORRELATION_TIMES = 20
 _CURVES = {
     "autocorrelation": "lag",
     "noise_spectrum": "frequency",
@@ -75,7 +76,11 @@ class Stages:
             if name not in _CURVES
         }
         energy = self.parts[-1].energy_per_spin
-        stationary = None if len(energy) < noise.FEWEST_SAMPLES else not drifts(energy)
+        stationary = None
+        if len(energy) >= noise.FEWEST_SAMPLES:
+            # A slow, steady drift shows only as a correlation time near the record's length.
+            times = len(energy) / mean_of(energy).correlation_time
+            stationary = bool(times > _FEWEST_CORRELATION_TIMES and not drifts(energy))
         return (
             {name: numbers[name] for name in _MEANS}
             | numbers

@@ -105,6 +105,10 @@ def test_a_driven_response_is_the_one_that_the_noise_predicts():
     assert driven["relaxation_time"] is None
 
 
+def test_a_run_that_is_still_cooling_says_so():
+    assert run(KINETICS, cooling={"start": 2, "duration": 100}).summary["stationary"] is False
+
+
 def test_pinch_points():
     settings = {"cells": [16] * 3, "time__end": 6000, "output__structure__every": 20}
     scattering = run("monopoles", **settings).result().spin_flip_structure_factor
