@@ -75,8 +75,10 @@ def main() -> None:
     options = parser.parse_args()
     peer = math.nan
     if options.spparks:
-        peer = max(spparks_rate(options.spparks, solver) for solver in _SPPARKS_SOLVERS)
-        print(f"SPPARKS, the faster of its solvers: {peer / 1e6:.2f} million events a second")
+        rates = {solver: spparks_rate(options.spparks, solver) for solver in _SPPARKS_SOLVERS}
+        for solver, rate in rates.items():
+            print(f"SPPARKS, {solver.split()[0]} solver: {rate / 1e6:.2f} million events a second")
+        peer = max(rates.values())
 
     print(" T/J          spins  ranks  million events/s  over SPPARKS  monopoles  bytes a spin")
     for temperature in options.temperatures:
