@@ -17,7 +17,7 @@ from hpc.spinice.lattice import PAULING_ENTROPY
 from hpc.spinice.statistics import Mean
 from hpc.spinice.tally import COLUMNS
 from hpc.spinice.tempering import Tempering
-from hpc.spinice.thermodynamics import heat_capacity_peaks
+from hpc.spinice.thermodynamics import heat_capacity_peaks, ordering_temperature
 from hpc.spinice.variables import glossary
 
 
@@ -90,7 +90,7 @@ class EquilibriumRun:
         return {
             "peak_temperature": peaks[-1][0] if peaks else None,
             "peak_heat_capacity": peaks[-1][1] if peaks else None,
-            "ordering_temperature": peaks[0][0] if len(peaks) > 1 else None,
+            "ordering_temperature": ordering_temperature(found, field),
             "residual_entropy": None if math.isnan(entropy) else entropy,
             "residual_entropy_error": None if math.isnan(entropy) else error,
             "pauling_entropy": PAULING_ENTROPY,

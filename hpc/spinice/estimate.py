@@ -14,7 +14,7 @@ from hpc.spinice.rates import rates_for
 from hpc.spinice.tiling import Tiling, process_grid
 
 # Seconds on one core, as in docs/spinice.md.
-_AN_EVENT, _A_DIPOLAR_EVENT_A_SPIN = 130e-9, 2e-9
+_AN_EVENT, _A_DIPOLAR_EVENT_A_SPIN = 115e-9, 2.3e-9
 _AN_ATTEMPT, _A_DIPOLAR_FLIP_A_SPIN = 35e-9, 0.2e-9
 _SAMPLE_BYTES, _TRACK_POINT_BYTES, _MEASUREMENT_BYTES = 100, 32, 72
 _COPIES_IN_ANALYSIS = 6

@@ -106,14 +106,29 @@ def analyse(rounds: Round, ensemble: Ensemble) -> Thermodynamics:
 
 
 def heat_capacity_peaks(found: Thermodynamics, field: int = 0) -> list[tuple[float, float]]:
-    """(T, C) of each maximum that stands clear of the errors, coldest first.
+    """(T, C) of each maximum that stands clear of the errors, coldest first."""
+    heat = found.heat_capacity
+    return _peaks(found.temperature, heat.mean[field], heat.error[field])
 
-    A parabola in log T through the points within a tenth of the top evens out their noise.
+
+def ordering_temperature(found: Thermodynamics, field: int = 0) -> float | None:
+    """Where the energy has a second steep rise, colder than that of the monopoles.
+
+    A first-order transition's spike in the heat capacity is noisy, and may fall between two
+    temperatures; the step in the energy is neither.
     """
+    energy, error = found.energy_per_spin.mean[field], found.energy_per_spin.error[field]
+    steps = np.diff(found.temperature)
+    middles = found.temperature[:-1] + steps / 2
+    rises = _peaks(middles, np.diff(energy) / steps, np.hypot(error[1:], error[:-1]) / steps)
+    return rises[0][0] if len(rises) > 1 else None
+
+
+def _peaks(temperature: Values, heat: Values, error: Values) -> list[tuple[float, float]]:
+    """A parabola in log T through the points within a tenth of each top evens out their noise."""
     from scipy.signal import find_peaks
 
-    heat, error = found.heat_capacity.mean[field], found.heat_capacity.error[field]
-    log_temperature, peaks = np.log(found.temperature), []
+    log_temperature, peaks = np.log(temperature), []
     for top in find_peaks(heat, prominence=np.maximum(5 * error, 0.1 * heat))[0]:
         low, high = top - 1, top + 1
         while low > 0 and min(heat[low - 1], heat[low]) > 0.9 * heat[top]:

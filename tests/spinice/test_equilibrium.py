@@ -9,7 +9,7 @@ from scipy.special import softmax
 from hpc.spinice import Fields, Model, Moves, Tempering
 from hpc.spinice.ewald import dipolar_couplings
 from hpc.spinice.lattice import AXES, BASIS, PRIMITIVE, SPIN_SPACING, unit
-from hpc.spinice.thermodynamics import heat_capacity_peaks
+from hpc.spinice.thermodynamics import heat_capacity_peaks, ordering_temperature
 from tests.spinice import slow_model
 
 DYSPROSIUM = Model(material="Dy2Ti2O7")
@@ -54,6 +54,7 @@ def test_the_peak_and_the_residual_entropy():
     found = Tempering((6, 6, 6), np.geomspace(0.09, 6, 30)).run(4000, burn_in=500)
     ((temperature, height),) = heat_capacity_peaks(found)
     assert temperature == pytest.approx(0.41, abs=0.03)
+    assert ordering_temperature(found) is None
     assert height == pytest.approx(0.279, abs=0.012)
     assert found.entropy.mean[0, 0] == pytest.approx(0.2052 + 1.5 / 864, abs=0.002)
     # Ice has twice the susceptibility of free spins.
@@ -67,8 +68,8 @@ def test_dysprosium_orders_with_loops_and_is_said_to_freeze_without():
     found = Tempering((4, 4, 4), temperatures, model=DYSPROSIUM, moves=Moves(loops=0.3)).run(
         6000, 2000
     )
-    (ordering, _), (peak, _) = heat_capacity_peaks(found)
-    assert ordering == pytest.approx(0.18, abs=0.03)
+    peak, _ = heat_capacity_peaks(found)[-1]
+    assert ordering_temperature(found) == pytest.approx(0.18, abs=0.03)
     assert peak == pytest.approx(1.2, abs=0.15)
 
     frozen = Tempering((4, 4, 4), [0.15, 3], model=DYSPROSIUM, moves=Moves(loops=0)).run(3000, 1000)
