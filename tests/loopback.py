@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from hpc.runtime.ray_session import LOOPBACK_ONLY, NO_REPORTS
+from hpc.runtime.ray_session import FULL_PRIORITY, LOOPBACK_ONLY, NO_REPORTS
 from tests.conftest import need, unavailable
 
 
@@ -45,7 +45,9 @@ def two_nodes():
     assert list(psutil.net_if_addrs()) == ["lo"]
     home = Path(tempfile.mkdtemp(prefix="ray", dir="/tmp"))
     (home / "ray_bootstrap_config.yaml").write_text("{}")  # Or Ray probes metadata addresses.
-    os.environ.update(NO_REPORTS | LOOPBACK_ONLY, RAY_AUTH_TOKEN=secrets.token_hex())
+    os.environ.update(
+        NO_REPORTS | LOOPBACK_ONLY | FULL_PRIORITY, RAY_AUTH_TOKEN=secrets.token_hex()
+    )
     os.environ.update(HOME=str(home), RAY_TMPDIR=str(home))
     from ray.cluster_utils import Cluster
 

@@ -27,7 +27,7 @@ from hpc.bayes.simulators import Batched, Draws, Simulator, as_rows
 from hpc.bayes.userfile import UserFile
 from hpc.jobs.casefile import flatten
 from hpc.jobs.formula import check_formula, evaluate
-from hpc.jobs.registry import suggestion
+from hpc.jobs.registry import bundled_cases, suggestion
 from hpc.runtime.errors import InputError, RunError
 from hpc.runtime.failures import Failure
 from hpc.runtime.task_streams import TaskGenerator, task_key, task_states
@@ -130,6 +130,9 @@ class _Parts:
             return Coalescent(**(constants | self._sequences))
         function = self.resolve(model.model)
         if isinstance(function, str):
+            if not function.endswith(".toml") and function not in bundled_cases():
+                hint = suggestion(function, bundled_cases())
+                raise InputError(f'model = "{function}" is not "file.py:function" or a case.{hint}')
             job = JobModel(function, constants, cpus)
             self.digest.update(repr(job.case).encode())
             return job

@@ -147,7 +147,7 @@ class AbcCase(Method, _Data, Model, Case):
     """Such a file, its run's folder, or a table of draws from the prior, to use in place of
     simulating."""
     replay: Replay | None = None
-    """Written by a run that the clock ended. While `seconds` is the same, its count is the budget."""
+    """Written by a run that the clock ended: while `seconds` stays, its count is the budget."""
     models: dict[str, Candidate] = Field(default={})
     """For a model choice, a table [models.name] for each, with the keys model to prior."""
     checks: Checks = Checks()

@@ -12,7 +12,7 @@ def potential_scale_reduction(draws: Floats) -> float:
 
 
 def effective_draws(draws: Floats) -> float:
-    """The draws over their integrated autocorrelation time, summed as far as Geyer's rule allows."""
+    """The draws over their integrated autocorrelation time, summed by Geyer's rule."""
     halves = _halves(draws)
     length, (within, pooled) = halves.shape[1], _variances(halves)
     if not pooled > 0:

@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 
 from hpc.bayes.prior import Floats
 from hpc.bayes.simulators import Draws, Outputs, Plain
-from hpc.runtime.compiled import compiled
+from hpc.runtime.compiled import compiled, inlined
 from hpc.runtime.errors import InputError
+from hpc.runtime.task_streams import fill_uniform
 
 STATISTICS = ("pairwise_distance", "segregating_sites", "tajimas_d", "fay_wu_h")
 MOST_SEQUENCES = 100_000
+_SHORT_INVERSION = 40
 
 
 class Coalescent(Plain):
@@ -43,7 +45,7 @@ class Coalescent(Plain):
 
 
 def spectrum_statistics(carriers: NDArray[Any], sequences: int) -> dict[str, float]:
-    """The statistics of observed sites, given how many sequences carry each one's derived allele."""
+    """Of observed sites, given how many sequences carry each one's derived allele."""
     sums = np.array([[len(carriers)], [carriers.sum()], [(carriers**2).sum()]], dtype=np.float64)
     return {name: float(values[0]) for name, values in _statistics(sums, sequences).items()}
 
@@ -66,35 +68,69 @@ def _statistics(sums: Floats, n: int) -> dict[str, Floats]:
 def _simulate(
     rng: Any, state: Any, states: NDArray[np.uint64], theta: Floats, alpha: Floats, n: int
 ) -> Floats:
-    sums = np.zeros((3, len(states)))
-    leaves, born, length = np.empty(n, np.int64), np.empty(n), np.empty(n + 1)
+    sums, lots = np.empty((3, len(states))), np.empty(3 * n)
+    waits, picks, counts = lots[:n], lots[n : 2 * n], lots[2 * n :]
+    times, length, born, leaves = np.empty(n), np.empty(n), np.empty(n), np.empty(n, np.uint64)
     for row in range(len(states)):
-        for word in range(len(state)):
-            state[word] = states[row, word]
-        _branch_lengths(rng, alpha[row], leaves, born, length)
+        fill_uniform(states[row], lots, state)
+        _coalescence_times(waits, alpha[row], times)
+        _branch_lengths(picks, times, leaves, born, length)
+        sites = first = second = 0.0
         for carriers in range(1, n):
             expected = theta[row] * length[carriers]
-            if not 0 <= expected < 1e15:  # A shrinking population may never coalesce.
-                sums[0, row] = np.nan
-            elif expected > 0:
-                sites = rng.poisson(expected)
-                sums[0, row] += sites
-                sums[1, row] += sites * carriers
-                sums[2, row] += sites * carriers**2
+            if 0 <= expected < _SHORT_INVERSION:
+                count = _poisson_quantile(counts[carriers], expected)
+            else:  # A shrinking population may never coalesce.
+                count = rng.poisson(expected) if 0 < expected < 1e15 else np.nan
+            sites += count
+            first += count * carriers
+            second += count * carriers * carriers
+        sums[0, row], sums[1, row], sums[2, row] = sites, first, second
     return sums
 
 
-@compiled
-def _branch_lengths(rng: Any, alpha: float, leaves: Any, born: Floats, length: Floats) -> None:
-    """One genealogy: `length[i]` becomes the total length of the branches above i leaves."""
-    leaves[:], born[:], length[:] = 1, 0.0, 0.0
-    steady = 0.0  # The time in a population of constant size; growth only rescales it.
-    for lineages in range(len(leaves), 1, -1):
-        steady += rng.standard_exponential() / (lineages * (lineages - 1))
-        time = np.log1p(alpha * steady) / alpha if alpha else steady
-        one, other = int(rng.random() * lineages), int(rng.random() * (lineages - 1))
-        other += other >= one
-        length[leaves[one]] += time - born[one]
-        length[leaves[other]] += time - born[other]
-        leaves[one], born[one] = leaves[one] + leaves[other], time
-        leaves[other], born[other] = leaves[lineages - 1], born[lineages - 1]
+@inlined
+def _coalescence_times(uniforms: Floats, alpha: float, times: Floats) -> None:
+    """`times[k]` is when k + 1 lineages become k, which at constant size has the rate k (k + 1)."""
+    steady = 0.0
+    for left in range(len(times) - 1, 0, -1):
+        steady -= np.log(1 - uniforms[left]) / (left * (left + 1))
+        times[left] = steady
+    for left in range(1, len(times)):
+        # Growth only rescales time, to log1p(x)/alpha. This is that to 12 digits, and faster.
+        steady, x = times[left], alpha * times[left]
+        times[left] = np.log(1 + x) / alpha if abs(x) > 1e-4 else steady * (1 - x / 2 + x * x / 3)
+
+
+@inlined
+def _branch_lengths(
+    uniforms: Floats, times: Floats, leaves: Any, born: Floats, length: Floats
+) -> None:
+    """Join random pairs. `length[i]` becomes the total length of the branches above i leaves."""
+    for place in range(len(leaves)):
+        leaves[place], born[place], length[place] = 1, 0.0, 0.0
+    for left in range(len(leaves) - 1, 0, -1):
+        lot = uniforms[left] * (left + 1)  # Its whole part picks one lineage, the rest the other.
+        first = int(lot)
+        second = int((lot - first) * left)
+        one, other = np.uint64(first), np.uint64(second + (second >= first))
+        time, below_one, below_other = times[left], leaves[one], leaves[other]
+        age_one, age_other = time - born[one], time - born[other]
+        leaves[one], born[one] = below_one + below_other, time
+        leaves[other], born[other] = leaves[left], born[left]
+        length[below_one] += age_one
+        length[below_other] += age_other
+
+
+@inlined
+def _poisson_quantile(level: float, expected: float) -> float:
+    """For a small mean, at which NumPy would draw a number for each event."""
+    if expected == 0:
+        return 0.0
+    count, term = 0.0, np.exp(-expected)
+    level -= term
+    while level > 0 and term > 1e-30:
+        count += 1
+        term *= expected / count
+        level -= term
+    return count

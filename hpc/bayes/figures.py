@@ -37,7 +37,7 @@ def draw(folder: Path) -> list[Path]:
 def contours(axis: Any, x: Floats, y: Floats, weights: Floats, colour: str = _OURS) -> None:
     """Outline the densest half and nine tenths of weighted points, within the axis's limits."""
     mass, *edges = np.histogram2d(x, y, 48, [axis.get_xlim(), axis.get_ylim()], weights=weights)
-    mass = ndimage.gaussian_filter(mass, 5 * (weights @ weights) ** (1 / 6))
+    mass = ndimage.gaussian_filter(mass, 8 * (weights @ weights) ** (1 / 6))
     ranked = np.sort(mass.ravel())
     levels = np.unique(
         ranked[np.searchsorted(ranked.cumsum(), ranked.sum() * np.array([0.1, 0.5]))]
@@ -100,8 +100,8 @@ def _marginal(axis: Any, result: xarray.Dataset, weights: Floats, legend: bool) 
         axis.plot(result["exact_value"], result["exact_density"], c=_KNOWN, label="exact")
     if "truth" in result:
         axis.axvline(float(result["truth"]), c="k", ls=":", label="truth (synthetic)")
-    if legend and axis.get_legend_handles_labels()[0]:
-        axis.legend(fontsize=7, loc="upper right")
+    if legend and (entries := axis.get_legend_handles_labels())[0]:
+        axis.figure.legend(*entries, loc="upper right")
     mean = weights @ values
     spread = np.sqrt(weights @ (values - mean) ** 2)
     axis.set(title=f"{result['parameter'].item()} = {mean:.4g} ± {spread:.2g}", yticks=[])

@@ -10,8 +10,10 @@ import numpy as np
 from scipy import special
 
 from hpc.bayes.prior import Floats
+from hpc.bayes.statistics import of_columns
 from hpc.runtime.compiled import compiled
 
+_OF_RAW_DATA = ("mean", "sd", "skewness", "kurtosis", "autocorrelation", "min", "median", "max")
 _KNOTS = 64
 _MOST_FOR_PRODUCTS = 12
 
@@ -23,13 +25,17 @@ class Projection:
     knots: list[tuple[Floats, Floats]]
     """For each summary, its pilot quantiles and their normal scores."""
     coefficients: Floats
+    data_shape: tuple[int, ...] | None
 
     def __call__(self, summaries: Floats) -> Floats:
-        return _product(_terms(summaries, self.knots), self.coefficients)
+        return _product(_terms(_inputs(summaries, self.data_shape), self.knots), self.coefficients)
 
 
-def learn_projection(summaries: Floats, latent: Floats) -> Projection:
+def learn_projection(
+    summaries: Floats, latent: Floats, data_shape: tuple[int, ...] | None
+) -> Projection:
     """Fit to pilot simulations. Generalised cross-validation chooses each parameter's penalty."""
+    summaries = _inputs(summaries, data_shape)
     scores = np.linspace(-1, 1, _KNOTS) * special.ndtri(1 - 1 / max(len(summaries), 3))
     knots = []
     for quantiles in np.quantile(summaries, special.ndtr(scores), axis=0).T:
@@ -43,7 +49,15 @@ def learn_projection(summaries: Floats, latent: Floats) -> Projection:
     misfit = (targets**2).sum(axis=0) - (kept * (2 - kept)) @ along**2
     best = np.argmin(misfit / (len(terms) - kept.sum(axis=1, keepdims=True)) ** 2, axis=0)
     shrunk = along * singular[:, None] / (singular[:, None] ** 2 + penalties[best])
-    return Projection(knots, right.T @ shrunk)
+    return Projection(knots, right.T @ shrunk, data_shape)
+
+
+def _inputs(summaries: Floats, data_shape: tuple[int, ...] | None) -> Floats:
+    """Powers of single values cannot express a spread, so raw data bring statistics along."""
+    if data_shape is None or data_shape[0] < 3:
+        return summaries
+    data = summaries.reshape(len(summaries), *data_shape)
+    return np.hstack([summaries, *(of_columns(data, name) for name in _OF_RAW_DATA)])
 
 
 def _terms(summaries: Floats, knots: list[tuple[Floats, Floats]]) -> Floats:

@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import stats
 
 from hpc.bayes.prior import Dependent, Floats, Law, Prior, inverse_gamma_arguments
 from hpc.bayes.simulators import Draws, Outputs, Plain
-from hpc.runtime.compiled import compiled
+from hpc.runtime.normals import task_normals
 
 
 class Normal(Plain):
@@ -25,27 +24,13 @@ class Normal(Plain):
     def __call__(self, draws: Draws) -> Outputs:
         given = self.constants | draws.columns
         mean, variance = (np.full(len(draws), given[name], float) for name in ("mean", "variance"))
-        generator = draws.generator
-        return _simulate(generator.rng, generator.state, draws.states, mean, variance, self._size)
+        generator, spread = draws.generator, np.sqrt(variance)
+        return task_normals(generator.rng, generator.state, draws.states, mean, spread, self._size)
 
 
 def normal(rng: np.random.Generator, mean: float, variance: float, size: int = 25) -> Floats:
     """The same model as a plain function, which gives the same data."""
     return rng.normal(mean, np.sqrt(variance), size)
-
-
-@compiled
-def _simulate(
-    rng: Any, state: Any, states: NDArray[np.uint64], mean: Floats, variance: Floats, size: int
-) -> Floats:
-    data = np.empty((len(states), size))
-    for row in range(len(states)):
-        for word in range(len(state)):
-            state[word] = states[row, word]
-        spread = np.sqrt(variance[row])
-        for place in range(size):
-            data[row, place] = mean[row] + spread * rng.standard_normal()
-    return data
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,7 @@ def lots(numbers: NDArray[np.int64]) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Ball:
-    """B(s0): the summaries within a radius; of those right on it, the share with the lowest lots."""
+    """B(s0): the summaries within a radius; of those right on it, the share with low lots."""
 
     distance: Distance
     radius: float
@@ -72,7 +72,7 @@ class Ball:
 
 
 def inside(region: Sequence[Ball], particles: Particles) -> tuple[NDArray[np.intp], Floats]:
-    """The rows that are in every ball, and all rows' distances by the last, which is the tightest."""
+    """The rows that are in every ball, and all rows' distances by the last and tightest."""
     if not region:
         return np.arange(len(particles)), particles.distances
     distances = region[-1].distance(particles.summaries)

@@ -39,7 +39,7 @@ class Posterior:
     tolerance: float
     simulations: int
     ended_by: str
-    """"simulations", "seconds", "tolerance", "minimum_acceptance", "exact match", "keep" or "table"."""
+    """The key that ended the run, such as "simulations"; or else "exact match" or "table"."""
     failures: FailureLog
     generations: list[Generation]
     chains: int

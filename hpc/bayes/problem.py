@@ -74,7 +74,9 @@ class Problem:
             return distance
         if method.learn:
             latent = self.prior.to_latent(pilot.values, stream(seed, "learn"))
-            distance = replace(distance, projection=learn_projection(pilot.summaries, latent))
+            distance = replace(
+                distance, projection=learn_projection(pilot.summaries, latent, self.summaries.shape)
+            )
         if method.scale == "robust":
             return distance.scaled_to(pilot.summaries)
         return (

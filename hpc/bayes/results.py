@@ -77,7 +77,7 @@ def write_for_arviz(folder: Path, posterior: Posterior) -> None:
 
 
 def write_failures(folder: Path, posterior: Posterior) -> None:
-    """Each recorded failure with its parameters, and one traceback for each of the first reasons."""
+    """Each recorded failure with its parameters, and a traceback for each of some reasons."""
     records = posterior.failures.records
     if not records:
         return

@@ -16,8 +16,8 @@ from hpc.runtime.failures import HOPELESS, Failure
 from hpc.runtime.task_streams import TaskGenerator, task_states
 from hpc.runtime.worker import Worker
 
-_CHUNK_VALUES = 2**17
-"""Simulated values that are summarised together: a megabyte, which stays in the cache."""
+_CHUNK_VALUES = 2**18
+"""Simulated values that are summarised together: 2 MB, which stay in the cache."""
 _LONGEST_CHUNK = 2**14
 
 
@@ -80,9 +80,11 @@ def do_batch(worker: Worker[Bench], round: Round, blocks: range) -> dict[str, An
         rows, distances = inside(round.region, everything if sound is None else everything[sound])
         everything.distances[slice(None) if sound is None else sound] = distances
         rows = rows if sound is None else sound[rows]
-        wanted = np.union1d(rows, np.arange(min(round.report_below - first, len(numbers))))
-        reported.append(everything[wanted.astype(np.intp)])
-        accepted.append(np.isin(wanted, rows))
+        is_accepted = np.zeros(len(numbers), bool)
+        is_accepted[rows] = True
+        wanted = np.flatnonzero(is_accepted | (numbers < round.report_below))
+        reported.append(everything[wanted])
+        accepted.append(is_accepted[wanted])
         failures += [
             _recorded(failure, first + at, problem.prior.named(values[at]))
             for at, failure in sorted(failed.items())
@@ -98,12 +100,15 @@ def _summarise(
     worker: Worker[Bench], round: Round, numbers: NDArray[np.int64], values: Floats, step: int
 ) -> tuple[Floats, dict[int, Failure]]:
     width = len((round.summaries or worker.state.problem.summaries).names)
-    summaries, failures = np.full((len(numbers), width), np.nan), {}
+    summaries, failures = np.empty((len(numbers), width)), {}
     for start in range(0, len(numbers), step):
         rows = slice(start, start + step)
         outcome = worker.attempt(_attempt, round.summaries, round.key, numbers[rows], values[rows])
         if isinstance(outcome, Failure):
+            summaries[rows] = np.nan
             failures |= dict.fromkeys(range(len(numbers))[rows], outcome)
+        elif step >= len(numbers):
+            return outcome
         else:
             summaries[rows] = outcome[0]
             failures |= {start + at: failure for at, failure in outcome[1].items()}

@@ -2,7 +2,7 @@
 
 Each generation draws from a proposal q_t fitted to the population, and the population becomes the
 `keep` nearest of all generations so far. As if all had been drawn from one mixture, a particle
-weighs  w = prior(z) / sum_t n_t q_t(z),  with n_t simulations in generation t (Cornuet et al. 2012).
+weighs  w = prior(z) / sum_t n_t q_t(z),  where generation t had n_t draws (Cornuet et al. 2012).
 A generation that the budget cuts short is therefore as good as any other.
 
 Summaries are rescaled as the posterior narrows, and a particle must lie in every generation's
@@ -54,7 +54,7 @@ class _History:
 
 
 def smc(source: Source, method: Method) -> Outcome:
-    """Narrow the tolerance until the budget, the target tolerance or the acceptance rate ends it."""
+    """Narrow the tolerance until the budget, its target or the acceptance rate ends the run."""
     problem, keep, seed = source.problem, method.keep, source.seed
     history = _History(len(problem.prior.names))
     population = _first_generation(source, method, history)

@@ -1,5 +1,6 @@
 """The summary statistics that are known by name. Each maps [sample, value] to [sample]."""
 
+import math
 import re
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -8,6 +9,7 @@ import numpy as np
 
 from hpc.bayes.prior import Floats
 from hpc.runtime.compiled import compiled
+from hpc.runtime.errors import InputError
 
 Statistic: TypeAlias = Callable[[Floats], Any]
 
@@ -68,3 +70,19 @@ def find_statistic(name: str) -> Statistic | None:
     if percentile := re.fullmatch(r"q(\d\d?(?:\.\d+)?)", name):
         return lambda samples: np.percentile(samples, float(percentile[1]), axis=1)
     return STATISTICS.get(name)
+
+
+def of_columns(data: Any, name: str) -> Floats:
+    """A statistic of data sets [draw, value, ...], as [draw, column]."""
+    statistic = find_statistic(name)
+    if statistic is None:
+        raise InputError(
+            f"{name} is not a known summary. Choose from {', '.join(STATISTICS)} and percentiles "
+            "such as q25, or give a function."
+        )
+    *others, length = (
+        columns := np.moveaxis(data, 1, -1) if data.ndim > 1 else data[:, None]
+    ).shape
+    samples = np.ascontiguousarray(columns).reshape(math.prod(others), length)
+    values = statistic(samples) if len(data) else np.empty(0)
+    return np.reshape(values, (len(data), math.prod(others[1:])))

@@ -8,7 +8,7 @@ import numpy as np
 
 from hpc.bayes.prior import Floats
 from hpc.bayes.simulators import Outputs, as_rows
-from hpc.bayes.statistics import STATISTICS, find_statistic
+from hpc.bayes.statistics import of_columns
 from hpc.runtime.errors import InputError
 from hpc.runtime.failures import Failure
 
@@ -107,7 +107,7 @@ class Summaries:
                 return [wanted(row) for row in rows]
             if named:
                 return _pick(outputs, wanted)
-            return data if wanted is None else _statistic(data, wanted)
+            return data if wanted is None else of_columns(data, wanted)
 
         parts = [np.asarray(part(wanted), np.float64) for wanted in self.wanted or [None]]
         return [values.reshape(len(values), -1) for values in parts]
@@ -121,21 +121,6 @@ def _pick(outputs: Any, name: str | None) -> Any:
             "of those in `observed`"
         )
     return outputs[name] if isinstance(outputs, dict) else [row[name] for row in outputs]
-
-
-def _statistic(data: Any, name: str) -> Any:
-    """Of each column, if the data have several."""
-    statistic = find_statistic(name)
-    if statistic is None:
-        raise InputError(
-            f"{name} is not a known summary. Choose from {', '.join(STATISTICS)} and percentiles "
-            "such as q25, or give a function."
-        )
-    columns = np.moveaxis(data, 1, -1) if data.ndim > 1 else data[:, None]
-    samples = np.ascontiguousarray(columns).reshape(
-        int(np.prod(columns.shape[:-1])), -1 if data.size else 0
-    )
-    return np.reshape(statistic(samples), (len(data), -1))
 
 
 def _checked(observed: Any) -> Floats:

@@ -86,8 +86,8 @@ def make_plan(
 def _for_pool(case: Case, ranks: int | None, device: DeviceName, workers: int | None) -> Resources:
     if (count := max(launched_size() or 1, ranks or 1)) > 1:
         raise InputError(
-            f"{case.job} runs on a pool of workers, not on {count} MPI ranks. On one node, start it "
-            f"once, with --workers {count}. On several, submit slurm/ray.sbatch, which starts Ray."
+            f"{case.job} runs on a pool of workers, not on {count} MPI ranks. Start it once, with "
+            f"--workers {count}; for several nodes, submit slurm/ray.sbatch, which starts Ray."
         )
     if workers is not None and workers < 1:
         raise InputError(f"--workers {workers} must be at least 1.")

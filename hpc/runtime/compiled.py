@@ -14,3 +14,8 @@ def compiled(function: _Function) -> _Function:
     The cache notices a change in the function's own file only.
     """
     return cast(_Function, numba.njit(cache=True, error_model="numpy")(function))
+
+
+def inlined(function: _Function) -> _Function:
+    """For a helper of a `compiled` loop, where a call would cost too much."""
+    return cast(_Function, numba.njit(forceinline=True, error_model="numpy")(function))

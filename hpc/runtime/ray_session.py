@@ -23,6 +23,8 @@ from hpc.runtime.signals import STOP_SIGNALS
 NO_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "off"}
 LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 """In spite of its name, this also keeps Ray on loopback on Linux."""
+FULL_PRIORITY = {"RAY_worker_niceness": "0"}
+"""Ray's workers would give way to any other work on a shared machine, as MPI ranks do not."""
 _LONGEST_TEMPORARY_FOLDER = 24
 """Ray's sockets lie some 80 characters below it, and a socket's path may have 107."""
 _OBJECT_STORE_BYTES = 2 * 10**9
@@ -44,7 +46,9 @@ def ray_session(cpus: int) -> Iterator[None]:
         return
     embedded = not cluster_at_hand()
     with contextlib.ExitStack() as stack:
-        for name, value in (NO_REPORTS | (LOOPBACK_ONLY if embedded else {})).items():
+        for name, value in (
+            NO_REPORTS | (LOOPBACK_ONLY | FULL_PRIORITY if embedded else {})
+        ).items():
             stack.enter_context(_setting(name, value))
         import ray
 

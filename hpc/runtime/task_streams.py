@@ -11,7 +11,7 @@ import numpy as np
 from numpy.random.bit_generator import ISeedSequence
 from numpy.typing import NDArray
 
-from hpc.runtime.compiled import compiled
+from hpc.runtime.compiled import compiled, inlined
 from hpc.runtime.random import stream
 
 WORDS = 5
@@ -53,3 +53,25 @@ def task_states(key: NDArray[np.uint64], tasks: NDArray[np.int64]) -> NDArray[np
             states[row, word] = value ^ (value >> np.uint64(31))
         states[row, 3], states[row, 4] = 1, 0
     return states
+
+
+@inlined
+def advanced(a: Any, b: Any, c: Any, counter: Any) -> tuple[Any, Any, Any, Any]:
+    """SFC64's next state. The output of this one is a + b + counter."""
+    turned = (c << np.uint64(24)) | (c >> np.uint64(40))
+    return (
+        b ^ (b >> np.uint64(11)),
+        c + (c << np.uint64(3)),
+        turned + a + b + counter,
+        counter + np.uint64(1),
+    )
+
+
+@inlined
+def fill_uniform(start: Any, values: Any, state: Any) -> None:
+    """In compiled code, `state[:] = start` and `rng.random(out=values)`, but in registers."""
+    a, b, c, counter = start[0], start[1], start[2], start[3]
+    for place in range(len(values)):
+        values[place] = np.int64((a + b + counter) >> np.uint64(11)) * 2.0**-53
+        a, b, c, counter = advanced(a, b, c, counter)
+    state[0], state[1], state[2], state[3], state[4] = a, b, c, counter, 0

@@ -1,4 +1,4 @@
-"""A sweep's figure: each summary against the first varied key, with a line for the others' values."""
+"""A sweep's figure: each summary against the first varied key, a line for the others' values."""
 
 from pathlib import Path
 from typing import Any

@@ -1,4 +1,4 @@
-"""The `sweep` job. Members' own folders are its journal, so it needs a disk that all nodes share."""
+"""The `sweep` job. Members' own folders are its journal, so all nodes must share its disk."""
 
 import functools
 from pathlib import Path
