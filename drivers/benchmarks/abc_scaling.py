@@ -3,7 +3,7 @@
 python -m drivers.benchmarks.abc_scaling --workers 2            (30 s)
 
 Efficiency is the time in this process over that on the workers, for each worker, without Ray's
-start-up. Busy is the share of the workers' time that was spent in simulations, over all generations.
+start-up. Busy is the share of the workers' time that went into batches, over all generations.
 """
 
 import argparse

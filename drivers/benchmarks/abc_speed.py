@@ -1,7 +1,7 @@
-"""The cost of a simulation on one core, beside ELFI, pyABC and scrm; and SMC's thrift beside pyABC's.
+"""The cost of a simulation on one core, beside ELFI, pyABC and scrm; and how few SMC needs.
 
 python -m drivers.benchmarks.abc_speed --elfi PYTHON --pyabc PYTHON --scrm PATH      (1 min)
-python -m drivers.benchmarks.abc_speed --pyabc PYTHON --thrift 8                     (3 min)
+python -m drivers.benchmarks.abc_speed --pyabc PYTHON --thrift 6                     (3 min)
 
 PYTHON is the interpreter of an environment that has the peer. Peer and product take turns, after
 one turn to warm up, and medians are compared. All costs include priors, summaries and distances.
@@ -31,7 +31,7 @@ from hpc.bayes.jitted import as_simulator
 from hpc.bayes.prior import Law
 
 NIG = NormalInverseGamma(abc_peer.MU, abc_peer.LAMBDA, abc_peer.ALPHA, abc_peer.BETA)
-BUDGETS = (10_000, 20_000, 40_000)
+BUDGETS = (5000, 10_000, 20_000)
 Peer = Callable[..., dict[str, Any]]
 
 
@@ -134,21 +134,20 @@ def beside_scrm(path: str) -> None:
             began, line = time.perf_counter(), ["-m", "hpc", "run", "coalescent", "--out", folder]
             subprocess.run([sys.executable, *line, "--quiet"], check=True)
             seconds.append(time.perf_counter() - began)
-    print(
-        f"hpc run coalescent, with start-up and figures: {statistics.median(seconds):.2f} s (target 5)"
-    )
+    print(f"hpc run coalescent, all told: {statistics.median(seconds):.2f} s (target 5)")
 
 
 def error(seed: int, samples: Any, weights: Any) -> float:
-    """The mean over both parameters of the Wasserstein distance from the exact posterior, in sd."""
+    """The Wasserstein distance from the exact marginals, in their sd, averaged over both."""
     levels = (np.arange(2000) + 0.5) / 2000
-    return statistics.mean(
+    errors = [
         stats.wasserstein_distance(samples[name], law.ppf(levels), weights) / law.std()
         for name, law in NIG.given(observed(seed)).marginals().items()
-    )
+    ]
+    return float(np.mean(errors))
 
 
-def thrift(python: str, replicates: int, keep: int = 500) -> None:
+def thrift(python: str, replicates: int, keep: int = 300) -> None:
     """The posterior's error at pyABC's generations, and ours with just as many simulations."""
     rows = []
     with peer(python, "pyabc") as ask:

@@ -56,7 +56,7 @@ def infer(seed: int, prior: NormalInverseGamma = VAGUE, **options: Any) -> Poste
 def errors(
     posterior: Posterior, prior: NormalInverseGamma = VAGUE, rows: Any = slice(None)
 ) -> Floats:
-    """Of the posterior means of the mean and the variance, and the ratio of the mean's variances."""
+    """Of the two posterior means; and the mean's posterior variance over the exact one."""
     exact, weights = prior.given(data(posterior.seed)).marginals(), posterior.weights[rows]
     if not len(weights):
         return np.full(3, np.nan)
@@ -122,7 +122,8 @@ def tolerances(folder: Path, replicates: int) -> None:
         fixed_budget.append([errors(run, rows=early & (run.distances <= e)) for e in TOLERANCES])
     count, budget = np.array(fixed_count), np.array(fixed_budget)
     print(
-        "Figures 9, 10 and 11 (left). Paper: errors fall with the tolerance; on a budget there is a best one."
+        "Figures 9, 10 and 11 (left). Paper: errors fall with the tolerance; "
+        "on a budget there is a best one."
     )
     print("  tolerance  mean   variance   mean with 100,000 simulations")
     for row in zip(
@@ -152,7 +153,7 @@ def table_3(replicates: int) -> None:
         for seed, summary in itertools.product(range(replicates), (SUFFICIENT, "mean")):
             sampler = "smc" if summary == SUFFICIENT and tolerance < 0.15 else "rejection"
             keys = {"sampler": sampler, "tolerance": tolerance, "keep": 100, "simulations": 10**8}
-            found.append(errors(infer(seed, summary=summary, **keys))[:2])
+            found.append(errors(infer(seed, VAGUE, summary=summary, **keys))[:2])
         columns = np.reshape(found, (replicates, 2, 2)).transpose(2, 1, 0).reshape(4, -1)
         cells = (
             f"{c.mean():8.3f} ({c.std():6.3f}) {p:6.3f}"

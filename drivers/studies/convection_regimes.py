@@ -88,7 +88,7 @@ def main() -> None:
             name, calm = folder.name.replace("physics.", ""), np.mean(settled < settled.max() / 10)
             print(
                 f"  {name:28} kinetic energy {settled.mean():.2g}, sd/mean "
-                f"{settled.std() / settled.mean():.2f}, under a tenth of its peak {calm:.0%} of the time"
+                f"{settled.std() / settled.mean():.2f}, below a tenth of its peak: {calm:.0%}"
             )
             axis.semilogy(energy["time"], energy)
             axis.set(

@@ -92,7 +92,7 @@ class _Parts:
         self.files: dict[str, UserFile] = {}
         self.digest = hashlib.sha256()
         self._sequences: dict[str, int] = {}
-        self.observed = (
+        self.observed: Any = (
             flatten(case.observed) if isinstance(case.observed, Mapping) else case.observed
         )
         if isinstance(case.observed, Path):

@@ -21,7 +21,7 @@ from hpc.bayes.problem import Problem
 from hpc.bayes.proposals import FromPrior
 from hpc.bayes.sources import Simulations
 from hpc.runtime.errors import InputError, RunError
-from hpc.runtime.failures import Failure
+from hpc.runtime.failures import AllFailedError, Failure
 from hpc.runtime.pool import Pool
 from hpc.runtime.random import stream
 from hpc.runtime.worker import Limits
@@ -75,7 +75,10 @@ def calibrate(
     seeds = stream(posterior.seed, "calibration").integers(2**62, size=replicates).tolist()
     key = f"calibration {method.simulations} {method.minimum_acceptance} {method.adjust}"
     with Pool(lambda: problem, workers, limits=Limits(method.cpus), **pool_options) as pool:
-        outcomes = list(pool.map(functools.partial(_ranks, method, alter), seeds, key))
+        try:
+            outcomes = list(pool.map(functools.partial(_ranks, method, alter), seeds, key))
+        except AllFailedError as error:  # The run's own simulations are sound, and must be kept.
+            raise RunError(f"Calibration failed. {error}") from None
     ranks = np.array([each for each in outcomes if not isinstance(each, Failure)])
     return Calibration(posterior.names, ranks, replicates - len(ranks))
 

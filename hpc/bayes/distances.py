@@ -68,7 +68,9 @@ class BetweenSamples(Distance):
     def __call__(self, summaries: Floats) -> Floats:
         observed, simulated = self.features(self.observed[None])[0], self.features(summaries)
         each = [slice(column, None, self.columns) for column in range(self.columns)]
-        return np.sum([self.between(observed[c], simulated[:, c]) for c in each], axis=0)
+        return np.asarray(
+            np.sum([self.between(observed[c], simulated[:, c]) for c in each], axis=0)
+        )
 
     def between(self, observed: Floats, simulated: Floats) -> Floats:
         """For sorted samples of equal size."""

@@ -128,7 +128,7 @@ def _references(
         known["truth"] = Variable(("parameter",), truth, "values behind the synthetic data")
     if exact:
         laws = [exact.marginals()[name] for name in posterior.names]
-        points = np.array([np.linspace(*law.ppf([1e-3, 1 - 1e-3]), 200) for law in laws])
+        points = np.array([np.linspace(law.ppf(0.001), law.ppf(0.999), 200) for law in laws])
         densities = [law.pdf(row) for law, row in zip(laws, points, strict=True)]
         known["exact_value"] = Variable(("parameter", "exact_point"), points)
         known["exact_density"] = Variable(("parameter", "exact_point"), densities)

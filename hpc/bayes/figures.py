@@ -120,7 +120,7 @@ def _predictive(path: Path, result: xarray.Dataset) -> None:
         for axis, place in zip(axes, shown, strict=False):
             check = result.isel(check=place)
             axis.hist(
-                check["predictive"].values, 25, _limits(check["predictive"].values), alpha=0.6
+                check["predictive"].values, 25, range=_limits(check["predictive"].values), alpha=0.6
             )
             axis.axvline(float(check["check_observed"]), c=_KNOWN)
             title = f"{check['check'].item()}: p = {float(check['check_p_value']):.2g}"
@@ -135,7 +135,7 @@ def _calibration(path: Path, result: xarray.Dataset) -> None:
     with figure(path, 1, len(names) + 1, (2.9, 2.6)) as (_, (*axes, coverage)):
         for axis, name, ranks in zip(axes, names, result["rank"].values.T, strict=False):
             axis.axhspan(*stats.binom.interval(0.99, len(ranks), 0.1), color="0.88")
-            axis.hist(ranks.clip(0, 1), 10, (0, 1), alpha=0.7)
+            axis.hist(ranks.clip(0, 1), 10, range=(0, 1), alpha=0.7)
             axis.set(xlabel=f"rank of the true {name}", ylabel="replicates (grey: 99% band)")
             coverage.plot(np.sort(abs(2 * ranks - 1)), np.linspace(0, 1, len(ranks)), label=name)
         coverage.plot([0, 1], [0, 1], "k:")
@@ -154,7 +154,9 @@ def _failures(path: Path, result: xarray.Dataset) -> None:
             span = _limits(both[np.isfinite(both)])
             for values, label, colour in ((prior, "prior", "0.6"), (failed, "failed", _KNOWN)):
                 shares = np.full(len(values), 1 / len(values))
-                axis.hist(values, 30, span, weights=shares, color=colour, alpha=0.6, label=label)
+                axis.hist(
+                    values, 30, range=span, weights=shares, color=colour, alpha=0.6, label=label
+                )
             axis.set(xlabel=name, ylabel="share")
         axes[0].legend()
 

@@ -30,7 +30,8 @@ def mcmc(source: Source, method: Method) -> Outcome:
     state = start.particles[resample(start.weights, chains, rng)]
     covariance = np.atleast_2d(np.cov(start.particles.latent.T, aweights=start.weights))
     stride = np.linalg.cholesky(covariance * 2.38**2 / len(covariance) / 2)
-    hits, draws, step = np.ones(chains), [], 0
+    hits, step = np.ones(chains), 0
+    draws: list[Particles] = []
     wanted = max(-(-method.keep // chains), _FEWEST_DRAWS)
     while len(draws) < wanted and not source.ended_by:
         latent = state.latent + rng.standard_normal(state.latent.shape) @ stride.T

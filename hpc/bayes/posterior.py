@@ -107,7 +107,7 @@ class Posterior:
     def resampled(self, count: int) -> Floats:
         """[draw, parameter] of equal weight, in random order."""
         rng = stream(self.seed, "resample")
-        return self.values[rng.permutation(resample(self.weights, count, rng))]
+        return self.values.take(rng.permutation(resample(self.weights, count, rng)), axis=0)
 
     def describe(self) -> dict[str, dict[str, float]]:
         """Each parameter's mean, sd, median and 95% interval."""

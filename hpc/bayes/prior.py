@@ -173,7 +173,10 @@ def _dependencies_first(parts: Mapping[str, Dependent]) -> list[str]:
 
 def inverse_gamma_arguments(law: Law) -> tuple[Any, Any, Any]:
     """Its shape, shift and scale, however they were given."""
-    return (lambda a, loc=0, scale=1: (a, loc, scale))(*law.args, **law.kwds)  # type: ignore[no-any-return, no-untyped-call]
+    given = dict(zip(("a", "loc", "scale"), law.args, strict=False)) | law.kwds
+    if set(given) | {"loc", "scale"} != {"a", "loc", "scale"}:
+        raise TypeError(f"it was given {', '.join(given) or 'nothing'}")
+    return given["a"], given.get("loc", 0), given.get("scale", 1)
 
 
 def _draw(law: Law, rng: np.random.Generator, count: int) -> Any:

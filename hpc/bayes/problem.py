@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from hpc.bayes.choice import Choice
 from hpc.bayes.distances import Distance, Euclidean, make_distance
 from hpc.bayes.jitted import as_simulator
 from hpc.bayes.learned import learn_projection
@@ -63,6 +64,8 @@ class Problem:
         needed = len(self.prior.names) if method.learn else len(self.summaries.names)
         if given not in (0, needed):
             raise InputError(f"scale has {given} numbers for {needed} summaries.")
+        if method.adjust and isinstance(self.simulator, Choice):
+            raise InputError("A model choice cannot be adjusted. Adjust a run of the chosen model.")
         fewest = 10 + 4 * len(self.prior.names)
         if method.sampler == "smc" and method.keep < fewest:
             raise InputError(f'smc needs keep = {fewest} or more here; "nearest" takes fewer.')

@@ -80,7 +80,9 @@ class ReferenceTable:
     def __init__(self, path: Path, problem: Problem, seed: int, format: Any = None) -> None:
         self.problem, self.seed, self.used = problem, seed, 0
         self.ended_by: str | None = None
-        self.failures, self.note = FailureLog(), None
+        self.failures = FailureLog()
+        self.note: str | None = None
+        self._summarise: Callable[[Floats], Floats]
         self._path = path / SIMULATIONS if path.is_dir() else path
         if not self._path.exists():
             raise InputError(

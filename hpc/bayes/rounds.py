@@ -100,7 +100,8 @@ def _summarise(
     worker: Worker[Bench], round: Round, numbers: NDArray[np.int64], values: Floats, step: int
 ) -> tuple[Floats, dict[int, Failure]]:
     width = len((round.summaries or worker.state.problem.summaries).names)
-    summaries, failures = np.empty((len(numbers), width)), {}
+    summaries = np.empty((len(numbers), width))
+    failures: dict[int, Failure] = {}
     for start in range(0, len(numbers), step):
         rows = slice(start, start + step)
         outcome = worker.attempt(_attempt, round.summaries, round.key, numbers[rows], values[rows])

@@ -1,8 +1,9 @@
 """The forms that a simulator may take. Each turns a chunk of parameter draws into data."""
 
+import contextlib
 import inspect
 import random
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -87,15 +88,17 @@ class Plain(Simulator):
 
         That costs 30 us, so it is done for the first chunk, and after that only if it is needed.
         """
-        seeding, before = self._uses_global_generators is not False, _global_state()
-        outputs = self._each(draws, seeding)
-        if self._uses_global_generators is None:
-            after = _global_state()
-            _seed_globals(draws.states[-1])
-            self._uses_global_generators = after != _global_state()
-        elif not seeding and before != _global_state():
+        if self._uses_global_generators is False:
+            before, outputs = _global_state(), self._each(draws, seeding=False)
+            if before == _global_state():
+                return outputs
             self._uses_global_generators = True
-            return self._each(draws, seeding=True)
+        with _globals_restored():
+            outputs = self._each(draws, seeding=True)
+            if self._uses_global_generators is None:
+                after = _global_state()
+                _seed_globals(draws.states[-1])
+                self._uses_global_generators = after != _global_state()
         return outputs
 
     def _each(self, draws: Draws, seeding: bool) -> list[Any]:
@@ -132,8 +135,9 @@ class Batched(Plain):
 
     def __call__(self, draws: Draws) -> Outputs:
         draws.generator.state[:] = draws.states[0]
-        _seed_globals(draws.states[0])
-        data = self.function(draws.generator.rng, **draws.columns, **self.constants)
+        with _globals_restored():
+            _seed_globals(draws.states[0])
+            data = self.function(draws.generator.rng, **draws.columns, **self.constants)
         named = isinstance(data, Mapping)
         for part in data.values() if named else [data]:
             if np.shape(part)[:1] != (len(draws),):
@@ -154,6 +158,17 @@ def as_rows(outputs: Outputs) -> list[Any]:
 def _seed_globals(state: NDArray[np.uint64]) -> None:
     np.random.seed(state[:2].view(np.uint32))
     random.seed(int(state[2]))
+
+
+@contextlib.contextmanager
+def _globals_restored() -> Iterator[None]:
+    """The calling program's own random numbers must not start over."""
+    numpys, pythons = np.random.get_state(), random.getstate()
+    try:
+        yield
+    finally:
+        np.random.set_state(numpys)
+        random.setstate(pythons)
 
 
 def _global_state() -> tuple[Any, ...]:

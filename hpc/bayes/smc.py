@@ -74,7 +74,7 @@ def smc(source: Source, method: Method) -> Outcome:
         region = (*(each for each in region if each.distance is not distance), ball)
         acceptance = (population.numbers >= source.used - count).sum() / count
         generations.append(
-            Generation(source.used, ball.radius, acceptance, 1 / (weights @ weights))
+            Generation(source.used, ball.radius, acceptance, float(1 / (weights @ weights)))
         )
         outcome = Outcome(population, weights, region, "", generations, 0, history.log_weight)
         if reason := _reason_to_stop(method, generations[-1], population) or source.ended_by:

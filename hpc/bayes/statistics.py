@@ -37,7 +37,7 @@ def _variance(samples: Floats) -> Floats:
     return variances
 
 
-def _standardised(samples: Floats) -> Floats:
+def _standardised(samples: Floats) -> Any:
     """A sample without spread becomes zeros."""
     spread = np.sqrt(_variance(samples))
     return (samples - _mean(samples)[:, None]) / np.where(spread > 0, spread, 1)[:, None]

@@ -21,7 +21,9 @@ from hpc.runtime.errors import RunError, Stopped
 from hpc.runtime.ranks import Ranks
 from hpc.runtime.signals import on_stop_signals
 
-_LIBRARIES = ("numpy", "numba", "mpi4py", "h5py", "pyfftw")
+_LIBRARIES = ("numpy", "numba", "mpi4py", "h5py", "pyfftw", "scipy", "ray")
+_UNDER_WAY: list[Run] = []
+"""A run may be a task of another in the same process, and a signal is meant for both."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,9 @@ def execute(request: Request, ranks: Ranks, listening: Callable[[], None] = lamb
         request.case, request.folder, ranks, request.device, request.quiet, workers=request.workers
     )
     with contextlib.ExitStack() as stack:
-        stack.enter_context(on_stop_signals(lambda: setattr(run, "stop_requested", True)))
+        _UNDER_WAY.append(run)
+        stack.callback(_UNDER_WAY.pop)
+        stack.enter_context(on_stop_signals(_request_stop))
         ranks.on_root(lambda: _take_folder(request, stack))
         listening()
         try:
@@ -76,6 +80,11 @@ def read_summary(folder: Path) -> Summary:
     """The summary of a finished run."""
     summary: Summary = json.loads((folder / SUMMARY).read_bytes())
     return summary
+
+
+def _request_stop() -> None:
+    for run in _UNDER_WAY:
+        run.stop_requested = True
 
 
 def _take_folder(request: Request, stack: contextlib.ExitStack) -> None:

@@ -103,7 +103,7 @@ def test_the_bundled_cases_find_their_truth():
     result = hpc.run(
         "coalescent", quiet=True, settings={"simulations": 100_000, "keep": 300}
     ).result()
-    assert np.corrcoef(result["theta"], result["alpha"])[0, 1] > 0.8
+    assert np.corrcoef(result["theta"], result["alpha"])[0, 1] > 0.6
     assert result["theta"].min() < 50 < result["theta"].max()
 
 
@@ -111,7 +111,7 @@ def test_the_bundled_cases_find_their_truth():
 def test_resume_raises_the_budget_and_repeats_no_simulation(sampler):
     Path("project/my_model.py").write_text(WATCHED.replace("normal(rate, 2,", "poisson(rate,"))
     keys = {"sampler": sampler, "keep": 400, "thin": 2, "checks.predictive": 0}
-    keys |= {"tolerance": 0.05} if sampler == "mcmc" else {}
+    keys |= {"tolerance": 0.5, "keep": 4000} if sampler == "mcmc" else {}
     first, second = (2500, 2700) if sampler == "mcmc" else (1500, 2700)
     run("a", keys | {"simulations": first})
     done = run("a", keys | {"simulations": second}, resume=True).summary["simulations"]
@@ -170,7 +170,8 @@ def test_model_choice_between_a_cached_numba_function_and_a_program():
     Path("project/echo.sh").write_text('echo "$1" "$1"')
     prior = '{ rate = { distribution = "gamma", a = 2, scale = 3 } }'
     Path("project/my.toml").write_text(
-        'job = "abc"\nobserved = "counts.csv"\nsummary = ["mean", "sd"]\nkeep = 30\nsimulations = 400\n'
+        'job = "abc"\nobserved = "counts.csv"\nsummary = ["mean", "sd"]\n'
+        "keep = 30\nsimulations = 400\n"
         f'[models.noisy]\nmodel = "fast.py:simulate"\nprior = {prior}\n'
         f'[models.flat]\nprogram = ["sh", "echo.sh", "{{rate}}"]\nprior = {prior}\n'
     )

@@ -51,6 +51,14 @@ def test_samples_follow_the_seed_and_not_the_batches(model, monkeypatch):
     assert (infer(model, seed=1).values != first.values).any()
 
 
+def test_the_callers_own_global_generator_is_left_alone():
+    np.random.seed(1)
+    expected = np.random.random()
+    np.random.seed(1)
+    infer(lambda rng, rate: np.random.poisson(rate, 10))
+    assert np.random.random() == expected
+
+
 @pytest.mark.parametrize("form", [picky, numba.njit(picky)], ids=["plain", "compiled"])
 def test_failures_count_as_rejections_and_are_recorded(form):
     posterior = infer(form, sampler="nearest")
