@@ -3,7 +3,7 @@
 python -m drivers.studies.convection_regimes runs/regimes            (10 core-minutes)
 
 Two sweeps of the bundled `aggregation`, on coarse grids: Ra and Ro in a wide box, and Ra in a
-narrow one, which a patch outgrows. Resumes what the folder holds, and draws regimes.png.
+narrow one, which a patch outgrows. Resumes what the folder holds, and draws both.
 """
 
 import argparse
@@ -24,7 +24,7 @@ from hpc.sweep.design import sweep
 
 RAYLEIGH, ROSSBY = [5e4, 1.5e5, 4.5e5], [math.inf, 10.0, 1.0]
 WIDE = {"grid.cells": [160, 160, 24], "time.end": 160, "output.average_from": 100}
-NARROW_RAYLEIGH = [2e4, 1e5, 5e5]
+NARROW_RAYLEIGH = [2e4, 1e5, 1.5e5, 2e5, 5e5]
 NARROW = {
     "grid.size": [4, 4],
     "grid.cells": [32, 32, 24],
@@ -37,7 +37,7 @@ SHORTEST_LIFE = 50.0
 
 
 def members(folder: Path, vary: dict[str, Any], settings: Any, workers: int | None) -> list[Path]:
-    """Run a sweep, and return its members' folders in the order of the grid."""
+    """Run a sweep, and return its members' folders by rising Ra."""
     finished = sweep(
         "aggregation",
         vary,
@@ -48,7 +48,8 @@ def members(folder: Path, vary: dict[str, Any], settings: Any, workers: int | No
         resume=True,
         figures=False,
     )
-    return [folder / MEMBERS / name for name in finished.result()["member"].values]
+    names = finished.result().sortby("physics.rayleigh")["member"].values
+    return [folder / MEMBERS / name for name in names]
 
 
 def describe_vortex(vortex: dict[str, float] | None) -> str:
@@ -70,10 +71,10 @@ def main() -> None:
     narrow = members(options.folder / "narrow", line, NARROW, options.workers)
     wide = members(options.folder / "wide", grid, WIDE, options.workers)
 
-    size = len(RAYLEIGH) + 1, len(ROSSBY)
+    size = len(RAYLEIGH), len(ROSSBY)
     with figure(options.folder / "regimes.png", *size, (2.9, 2.8)) as (_, axes):
         print("Paper: patches grow with Ra; vortices need a high Ra and marginal rotation.")
-        for axis, folder in zip(axes, wide, strict=False):
+        for axis, folder in zip(axes, wide, strict=True):
             summary, name = read_summary(folder), folder.name.replace("physics.", "")
             print(
                 f"  {name:28} patch size {summary['patch_size']:5.2f}, resolved "
@@ -81,8 +82,12 @@ def main() -> None:
             )
             show_clouds(axis, read_map(numbered_files(folder / MAPS)[-1]))
             axis.set_title(name)
+    with figure(options.folder / "intermittency.png", len(narrow), 1, (7, 1.5), sharex=True) as (
+        _,
+        axes,
+    ):
         print("Paper: in a fixed box, convection turns intermittent as Ra rises.")
-        for axis, folder in zip(axes[len(wide) :], narrow, strict=True):
+        for axis, folder in zip(axes, narrow, strict=True):
             energy = xarray.load_dataset(folder / RESULT, engine="h5netcdf")["kinetic_energy"]
             settled = energy.sel(time=slice(NARROW["output.average_from"], None)).values
             name, calm = folder.name.replace("physics.", ""), np.mean(settled < settled.max() / 10)
@@ -91,9 +96,8 @@ def main() -> None:
                 f"{settled.std() / settled.mean():.2f}, below a tenth of its peak: {calm:.0%}"
             )
             axis.semilogy(energy["time"], energy)
-            axis.set(
-                title=f"box of 4, {name}", xlabel="time", ylabel="kinetic energy", ylim=(1e-7, 0.1)
-            )
+            axis.set(title=f"box of 4, {name}", ylabel="kinetic energy", ylim=(1e-7, 0.1))
+        axes[-1].set(xlabel="time")
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from hpc.jobs.figures import figure
 from hpc.sweep.results import headline_columns, read_results
 
 _MOST_LINES = 10
+_MOST_TICKS = 5
 
 
 def draw(folder: Path) -> list[Path]:
@@ -41,8 +42,11 @@ def draw(folder: Path) -> list[Path]:
             axis.set(xlabel=along, title=name)
             if ticks:
                 axis.set_xticks(range(len(ticks)), ticks)
-            elif place.min() > 0 and place.max() > 20 * place.min():
+            elif place.min() > 0 and place.max() > 8 * place.min():
                 axis.set_xscale("log")
+                if place.nunique() <= _MOST_TICKS:
+                    axis.set_xticks(place.unique(), [f"{value:.3g}" for value in place.unique()])
+                axis.tick_params(axis="x", which="minor", labelbottom=False)
             axis.update_datalim([(place.min(), 0), (place.max(), 0)], updatey=False)
         for axis in axes[len(shown) :]:
             axis.remove()
