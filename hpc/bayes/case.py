@@ -166,10 +166,8 @@ class AbcCase(Method, _Data, Model, Case):
             raise ValueError('observed is missing: name a file, like observed = "counts.csv"')
         if 0 < (self.checks.predictive or 0) < 100 or 0 < self.checks.calibration < 20:
             raise ValueError("checks.predictive needs 100 or more, and checks.calibration 20")
-        if self.table and (
-            self.checks.calibration or self.keep_simulations or self.checks.predictive
-        ):
-            raise ValueError("with a table nothing is simulated: drop checks and keep_simulations")
+        if self.table and (self.checks.calibration or self.checks.predictive):
+            raise ValueError("with a table nothing is simulated, so set the checks to 0")
         return self
 
     @property

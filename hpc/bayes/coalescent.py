@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpc.bayes.prior import Floats
-from hpc.bayes.simulators import Draws, Outputs, Plain
+from hpc.bayes.simulators import Bundled, Draws, Outputs
 from hpc.runtime.compiled import compiled, inlined
 from hpc.runtime.errors import InputError
 from hpc.runtime.task_streams import fill_uniform
@@ -20,7 +20,7 @@ MOST_SEQUENCES = 100_000
 _SHORT_INVERSION = 40
 
 
-class Coalescent(Plain):
+class Coalescent(Bundled):
     """The statistics of so many sequences, given `theta` and `alpha`. Either may be a constant."""
 
     def __init__(self, sequences: int = 20, **constants: float) -> None:
@@ -31,12 +31,8 @@ class Coalescent(Plain):
         super().__init__(lambda rng, theta, alpha: None, constants)
         self._sequences = sequences
 
-    def prepare(self, nothing: Draws) -> None:
-        self(nothing)
-
     def __call__(self, draws: Draws) -> Outputs:
-        given = self.constants | draws.columns
-        theta, alpha = (np.full(len(draws), given[name], float) for name in ("theta", "alpha"))
+        theta, alpha = self.arrays(draws, "theta", "alpha")
         generator = draws.generator
         sums = _simulate(
             generator.rng, generator.state, draws.states, theta, alpha, self._sequences

@@ -7,23 +7,19 @@ import numpy as np
 from scipy import stats
 
 from hpc.bayes.prior import Dependent, Floats, Law, Prior, inverse_gamma_arguments
-from hpc.bayes.simulators import Draws, Outputs, Plain
+from hpc.bayes.simulators import Bundled, Draws, Outputs
 from hpc.runtime.normals import task_normals
 
 
-class Normal(Plain):
+class Normal(Bundled):
     """Equation 36: `size` values y_i ~ N(mean, variance). Either may be a constant."""
 
     def __init__(self, size: int = 25, **constants: float) -> None:
         super().__init__(normal, constants)
         self._size = size
 
-    def prepare(self, nothing: Draws) -> None:
-        self(nothing)
-
     def __call__(self, draws: Draws) -> Outputs:
-        given = self.constants | draws.columns
-        mean, variance = (np.full(len(draws), given[name], float) for name in ("mean", "variance"))
+        mean, variance = self.arrays(draws, "mean", "variance")
         generator, spread = draws.generator, np.sqrt(variance)
         return task_normals(generator.rng, generator.state, draws.states, mean, spread, self._size)
 

@@ -148,6 +148,18 @@ class Batched(Plain):
         return {key: np.asarray(part) for key, part in data.items()} if named else np.asarray(data)
 
 
+class Bundled(Plain):
+    """A model whose own compiled loop does many draws. Its function only names the parameters."""
+
+    def prepare(self, nothing: Draws) -> None:
+        self(nothing)
+
+    def arrays(self, draws: Draws, *names: str) -> list[NDArray[np.float64]]:
+        """A value for each draw, be it a parameter's or a constant."""
+        given = self.constants | draws.columns
+        return [np.full(len(draws), given[name], np.float64) for name in names]
+
+
 def as_rows(outputs: Outputs) -> list[Any]:
     """Each draw's data by itself."""
     if isinstance(outputs, dict):

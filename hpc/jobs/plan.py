@@ -9,6 +9,7 @@ from hpc.runtime.device import DeviceName, find_gpus
 from hpc.runtime.errors import InputError
 from hpc.runtime.launcher import launched_size
 from hpc.runtime.ranks import world
+from hpc.runtime.ray_session import cluster_at_hand
 from hpc.runtime.resources import format_bytes, usable_cores, usable_memory
 
 INTERPRETER_BYTES = 300 * 10**6
@@ -46,11 +47,18 @@ class Plan:
     def check_fits(self) -> None:
         """Refuse a run that would exhaust this node's memory, or one of its GPUs'."""
         arrays, sharing = self.estimate.memory_per_rank, self.resources.ranks_per_node
+        if self.resources.workers and not cluster_at_hand():
+            sharing = self.resources.workers
         if self.resources.device == "gpu":
             cards = [memory for _, memory in find_gpus()]
             place, needed, free = "GPU", arrays * -(-sharing // len(cards)), min(cards)
         else:
             place, needed, free = "node", (arrays + INTERPRETER_BYTES) * sharing, usable_memory()
+        if needed > free and self.pooled and sharing > 1:
+            raise InputError(
+                f"{sharing} workers need {format_bytes(needed)} of memory on a node that has "
+                f"{format_bytes(free)} available. Lower --workers, or {self.estimate.size_key}."
+            )
         if needed > free:
             raise InputError(
                 f"This run needs {format_bytes(needed)} of memory on a {place} that has "

@@ -165,7 +165,7 @@ class Pool(Generic[State]):
             self._check_stop()
             if self.elapsed >= until:
                 return
-            crew = self._choose_crew(backlog.left * (pace.seconds or 0), until)
+            crew = self._choose_crew(call, backlog.left * (pace.seconds or 0), until)
             try:
                 finished = crew.work(call, next_batch, pace.depth)
             except Stopped:
@@ -191,12 +191,13 @@ class Pool(Generic[State]):
         if self._patient and self._crew:
             self._crew.wind_down()
 
-    def _choose_crew(self, work_left: float, until: float) -> OwnProcess | RayActors:
+    def _choose_crew(self, call: Call, work_left: float, until: float) -> OwnProcess | RayActors:
         """The crew so far, or Ray once it is asked for or repays its start."""
+        actors = functools.partial(self._actors, call)
         if self._crew is None:
             self._began = time.monotonic()
             wanted = cluster_at_hand() if self._workers is None else self._workers > 1
-            return self._start(self._actors if wanted else self._own_process)
+            return self._start(actors if wanted else self._own_process)
         if self._workers is None and isinstance(self._crew, OwnProcess):
             workers = min(self._cores // self._limits.cpus, self._most)
             # Of work that comes in many calls, as much again as was done is likely still to come.
@@ -205,7 +206,7 @@ class Pool(Generic[State]):
             if settled and ahead * (1 - 1 / max(workers, 1)) > RAY_START_SECONDS:
                 self._workers, self._capacity_before = workers, self._seconds * (1 - workers)
                 try:
-                    return self._start(self._actors)
+                    return self._start(actors)
                 except InputError:  # Work that cannot travel is finished here.
                     self._capacity_before = 0.0
         return self._crew
@@ -226,9 +227,9 @@ class Pool(Generic[State]):
         self._exit.callback(crew.close)
         return crew
 
-    def _actors(self) -> RayActors:
+    def _actors(self, call: Call) -> RayActors:
         try:
-            build = cloudpickle.dumps(self._build)
+            build, _ = cloudpickle.dumps(self._build), cloudpickle.dumps(call)
         except (TypeError, pickle.PicklingError) as error:
             raise InputError(
                 f"This work cannot be sent to other processes ({error}). Open files and "

@@ -11,7 +11,6 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from unittest import mock
 
 import psutil
 
@@ -77,6 +76,8 @@ def _connected() -> bool:
 
 
 def _embedded(cpus: int, stack: contextlib.ExitStack) -> dict[str, object]:
+    from unittest import mock
+
     # The constant was read already if the user's program imported Ray before this.
     stack.enter_context(mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
     # Even without a dashboard, this server probes the metadata addresses of cloud providers.
@@ -106,6 +107,8 @@ def _setting(name: str, value: str) -> Iterator[None]:
 @contextlib.contextmanager
 def _keeping_signal_handlers() -> Iterator[None]:
     """Ray would exit at SIGTERM, where a run has to stop in good order."""
+    from unittest import mock
+
     handlers = {number: signal.getsignal(number) for number in STOP_SIGNALS}
     with mock.patch("ray._private.utils.set_sigterm_handler"):
         yield

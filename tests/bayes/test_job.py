@@ -15,18 +15,10 @@ import xarray
 import hpc
 from hpc.jobs.execute import read_summary
 from tests.bayes.models import COUNTS, RATE
-from tests.conftest import HPC, command, mpiexec
+from tests.conftest import HPC, ROOT, command, mpiexec
 from tests.loopback import all_gone, loopback_only, on_loopback, two_nodes, wait_for
 
-CASE = """
-job = "abc"
-model = "my_model.py:simulate"
-observed = "counts.csv"
-summary = ["mean"]
-keep = 1000
-[prior]
-rate = { distribution = "gamma", a = 2, scale = 3 }
-"""
+CASE = (ROOT / "docs/abc.md").read_text().split("```toml")[1].split("```")[0]
 MODEL = "def simulate(rng, rate):\n    return rng.poisson(rate, 10)\n"
 WATCHED = """
 import os, signal, time
@@ -248,6 +240,8 @@ def test_ranks_and_workers_are_not_mixed_up():
         hpc.run("normal", ranks=2)
     with pytest.raises(hpc.InputError, match="--ranks 2"):
         hpc.run("clouds", workers=2)
+    with pytest.raises(hpc.InputError, match="Lower --workers"):
+        hpc.run("normal", workers=90_000)
 
 
 def start(*words, prefix=()):

@@ -127,8 +127,8 @@ def test_work_that_cannot_travel_is_refused_or_stays_here(monkeypatch):
     with pytest.raises(InputError, match="cannot be sent"), Pool(lambda: lock, 2) as pool:
         list(pool.map(awkward, "ab"))
     monkeypatch.setattr(pool_module, "RAY_START_SECONDS", 0)
-    with Pool(lambda: lock) as pool:
-        assert len(list(pool.map(lambda *_: time.sleep(0.01), range(140)))) == 140
+    with Pool(build) as pool:
+        assert len(list(pool.map(lambda *_: time.sleep(0.01) or lock.locked(), range(140)))) == 140
         assert pool.size == 1
 
 
