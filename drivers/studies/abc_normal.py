@@ -106,7 +106,7 @@ def tolerances(folder: Path, replicates: int) -> None:
     """Figures 9 and 10, and the left of Figure 11, from one run a replicate."""
     fixed_count, fixed_budget = [], []
     for seed in range(replicates):
-        # Few draws of this prior come within 0.1, so 1.5 million are needed for about 100.
+        # Few draws of this prior come within 0.05, so 1.5 million are needed for about 100.
         run = infer(
             seed,
             summary=SUFFICIENT,

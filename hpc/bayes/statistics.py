@@ -43,7 +43,7 @@ def _standardised(samples: Floats) -> Any:
     return (samples - _mean(samples)[:, None]) / np.where(spread > 0, spread, 1)[:, None]
 
 
-def _autocorrelation(samples: Floats) -> Floats:
+def _autocorrelation(samples: Floats) -> Any:
     scores = _standardised(samples)
     return _mean(scores[:, 1:] * scores[:, :-1]) * (1 - 1 / samples.shape[1])
 
