@@ -37,7 +37,7 @@ def draw(folder: Path) -> list[Path]:
 def contours(axis: Any, x: Floats, y: Floats, weights: Floats, colour: str = _OURS) -> None:
     """Outline the densest half and nine tenths of weighted points, within the axis's limits."""
     mass, *edges = np.histogram2d(x, y, 48, [axis.get_xlim(), axis.get_ylim()], weights=weights)
-    mass = ndimage.gaussian_filter(mass, 5 * (weights @ weights) ** (1 / 6))
+    mass = ndimage.gaussian_filter(mass, 8 * (weights @ weights) ** (1 / 6))
     ranked = np.sort(mass.ravel())
     levels = np.unique(
         ranked[np.searchsorted(ranked.cumsum(), ranked.sum() * np.array([0.1, 0.5]))]
@@ -100,8 +100,8 @@ def _marginal(axis: Any, result: xarray.Dataset, weights: Floats, legend: bool) 
         axis.plot(result["exact_value"], result["exact_density"], c=_KNOWN, label="exact")
     if "truth" in result:
         axis.axvline(float(result["truth"]), c="k", ls=":", label="truth (synthetic)")
-    if legend and axis.get_legend_handles_labels()[0]:
-        axis.legend(fontsize=7, loc="upper right")
+    if legend and (entries := axis.get_legend_handles_labels())[0]:
+        axis.figure.legend(*entries, loc="upper right")
     mean = weights @ values
     spread = np.sqrt(weights @ (values - mean) ** 2)
     axis.set(title=f"{result['parameter'].item()} = {mean:.4g} ± {spread:.2g}", yticks=[])
@@ -120,7 +120,7 @@ def _predictive(path: Path, result: xarray.Dataset) -> None:
         for axis, place in zip(axes, shown, strict=False):
             check = result.isel(check=place)
             axis.hist(
-                check["predictive"].values, 25, _limits(check["predictive"].values), alpha=0.6
+                check["predictive"].values, 25, range=_limits(check["predictive"].values), alpha=0.6
             )
             axis.axvline(float(check["check_observed"]), c=_KNOWN)
             title = f"{check['check'].item()}: p = {float(check['check_p_value']):.2g}"
@@ -135,7 +135,7 @@ def _calibration(path: Path, result: xarray.Dataset) -> None:
     with figure(path, 1, len(names) + 1, (2.9, 2.6)) as (_, (*axes, coverage)):
         for axis, name, ranks in zip(axes, names, result["rank"].values.T, strict=False):
             axis.axhspan(*stats.binom.interval(0.99, len(ranks), 0.1), color="0.88")
-            axis.hist(ranks.clip(0, 1), 10, (0, 1), alpha=0.7)
+            axis.hist(ranks.clip(0, 1), 10, range=(0, 1), alpha=0.7)
             axis.set(xlabel=f"rank of the true {name}", ylabel="replicates (grey: 99% band)")
             coverage.plot(np.sort(abs(2 * ranks - 1)), np.linspace(0, 1, len(ranks)), label=name)
         coverage.plot([0, 1], [0, 1], "k:")
@@ -154,7 +154,9 @@ def _failures(path: Path, result: xarray.Dataset) -> None:
             span = _limits(both[np.isfinite(both)])
             for values, label, colour in ((prior, "prior", "0.6"), (failed, "failed", _KNOWN)):
                 shares = np.full(len(values), 1 / len(values))
-                axis.hist(values, 30, span, weights=shares, color=colour, alpha=0.6, label=label)
+                axis.hist(
+                    values, 30, range=span, weights=shares, color=colour, alpha=0.6, label=label
+                )
             axis.set(xlabel=name, ylabel="share")
         axes[0].legend()
 
@@ -163,9 +165,11 @@ def _convergence(path: Path, result: xarray.Dataset) -> None:
     chains = int(result.attrs["chains"])
     names = result["parameter"].values[:3] if chains else ("acceptance", "effective_sample_size")
     with figure(path, 1, len(names) + 1, (3.2, 2.6)) as (_, (first, *axes)):
+        for axis in (first, *axes):
+            axis.tick_params(axis="x", which="minor", labelbottom=False)
         first.plot(result["simulations"], result["tolerance"], "o-", ms=3)
         first.set(
-            xscale="log", xlabel="simulations", ylabel="tolerance, in each generation's scale"
+            xscale="log", xlabel="simulations", ylabel="tolerance"
         )
         for axis, name in zip(axes, names, strict=True):
             if chains:

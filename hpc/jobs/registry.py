@@ -13,6 +13,11 @@ if TYPE_CHECKING:
 
 JOBS = {
     "convection": ("hpc.convection.job:JOB", "Rotating moist Rayleigh-Benard convection, on MPI"),
+    "spinice.kinetics": ("hpc.spinice.job:KINETICS", "Spin ice by kinetic Monte Carlo, on MPI"),
+    "spinice.equilibrium": (
+        "hpc.spinice.job:EQUILIBRIUM",
+        "Spin ice by parallel tempering, on MPI",
+    ),
     "abc": ("hpc.bayes.job:JOB", "Approximate Bayesian computation for any simulator, on a pool"),
     "sweep": ("hpc.sweep.job:JOB", "Any job over values and seeds, on a pool; see hpc sweep"),
 }

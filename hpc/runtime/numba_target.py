@@ -47,7 +47,7 @@ def _outline(value: Any) -> Any:
     if isinstance(value, tuple):
         return type(value), *map(_outline, value)
     if isinstance(value, np.ndarray):
-        if value.shape[-1] > 1 and value.strides[-1] != value.itemsize:
+        if value.size and value.shape[-1] > 1 and value.strides[-1] != value.itemsize:
             raise ValueError("a kernel's arrays must be contiguous along their last axis")
         return value.dtype, value.ndim
     return type(value), type(value) is int and value >= 2**63

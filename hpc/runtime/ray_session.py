@@ -11,7 +11,6 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from unittest import mock
 
 import psutil
 
@@ -23,6 +22,8 @@ from hpc.runtime.signals import STOP_SIGNALS
 NO_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "off"}
 LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 """In spite of its name, this also keeps Ray on loopback on Linux."""
+FULL_PRIORITY = {"RAY_worker_niceness": "0"}
+"""Ray's workers would give way to any other work on a shared machine, as MPI ranks do not."""
 _LONGEST_TEMPORARY_FOLDER = 24
 """Ray's sockets lie some 80 characters below it, and a socket's path may have 107."""
 _OBJECT_STORE_BYTES = 2 * 10**9
@@ -44,7 +45,9 @@ def ray_session(cpus: int) -> Iterator[None]:
         return
     embedded = not cluster_at_hand()
     with contextlib.ExitStack() as stack:
-        for name, value in (NO_REPORTS | (LOOPBACK_ONLY if embedded else {})).items():
+        for name, value in (
+            NO_REPORTS | (LOOPBACK_ONLY | FULL_PRIORITY if embedded else {})
+        ).items():
             stack.enter_context(_setting(name, value))
         import ray
 
@@ -73,6 +76,8 @@ def _connected() -> bool:
 
 
 def _embedded(cpus: int, stack: contextlib.ExitStack) -> dict[str, object]:
+    from unittest import mock
+
     # The constant was read already if the user's program imported Ray before this.
     stack.enter_context(mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
     # Even without a dashboard, this server probes the metadata addresses of cloud providers.
@@ -102,6 +107,8 @@ def _setting(name: str, value: str) -> Iterator[None]:
 @contextlib.contextmanager
 def _keeping_signal_handlers() -> Iterator[None]:
     """Ray would exit at SIGTERM, where a run has to stop in good order."""
+    from unittest import mock
+
     handlers = {number: signal.getsignal(number) for number in STOP_SIGNALS}
     with mock.patch("ray._private.utils.set_sigterm_handler"):
         yield
