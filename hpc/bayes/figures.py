@@ -168,9 +168,7 @@ def _convergence(path: Path, result: xarray.Dataset) -> None:
         for axis in (first, *axes):
             axis.tick_params(axis="x", which="minor", labelbottom=False)
         first.plot(result["simulations"], result["tolerance"], "o-", ms=3)
-        first.set(
-            xscale="log", xlabel="simulations", ylabel="tolerance"
-        )
+        first.set(xscale="log", xlabel="simulations", ylabel="tolerance")
         for axis, name in zip(axes, names, strict=True):
             if chains:
                 axis.plot(

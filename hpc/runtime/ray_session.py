@@ -7,6 +7,7 @@ import contextlib
 import logging
 import os
 import signal
+import socket
 import sys
 import tempfile
 import threading
@@ -57,13 +58,15 @@ def ray_session(cpus: int) -> Iterator[None]:
         others = set(psutil.Process().children(recursive=True))
         try:
             with _keeping_signal_handlers():
+                if not embedded:
+                    _knock(os.environ["RAY_ADDRESS"])
                 ray.init(logging_level=logging.ERROR, **options)
-        except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+        except (OSError, ValueError, ray.exceptions.AuthenticationError) as error:
             if embedded:
                 raise
             raise InputError(
                 f"The Ray cluster at RAY_ADDRESS={os.environ['RAY_ADDRESS']} cannot be used: "
-                f"{str(error).splitlines()[0]} Mend the address or token, or unset RAY_ADDRESS."
+                f"{str(error).splitlines()[0].rstrip('.')}. Mend the address or token, or unset it."
             ) from None
         if embedded:
             daemons = set(psutil.Process().children(recursive=True)) - others
@@ -73,6 +76,13 @@ def ray_session(cpus: int) -> Iterator[None]:
 
 def _connected() -> bool:
     return "ray" in sys.modules and bool(sys.modules["ray"].is_initialized())
+
+
+def _knock(address: str) -> None:
+    """Ray would try an address at which nothing listens for ten minutes, deaf to signals."""
+    host, _, port = address.rpartition("//")[2].rpartition(":")
+    if host and port.isdecimal():
+        socket.create_connection((host.strip("[]"), int(port)), timeout=20).close()
 
 
 def _embedded(cpus: int, stack: contextlib.ExitStack) -> dict[str, object]:

@@ -244,6 +244,12 @@ def test_ranks_and_workers_are_not_mixed_up():
         hpc.run("normal", workers=90_000)
 
 
+def test_a_cluster_that_is_not_there_is_refused_at_once(monkeypatch):
+    monkeypatch.setenv("RAY_ADDRESS", "127.0.0.1:6999")
+    done = command("run", "project/my.toml", prefix=loopback_only(), status=2)
+    assert "RAY_ADDRESS=127.0.0.1:6999 cannot be used" in done.stderr
+
+
 def start(*words, prefix=()):
     Path("project/slow").touch()
     line = [*prefix, *HPC, "run", "project/my.toml", "--out", "b", *SMALL_WORDS, *words]
