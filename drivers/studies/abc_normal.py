@@ -1,6 +1,6 @@
 """Section 9.4.1 of the multiscale paper: Figures 8 to 11 and Table 3, on the normal model.
 
-python -m drivers.studies.abc_normal runs/abc-normal            (3 core-minutes)
+python -m drivers.studies.abc_normal runs/abc-normal            (2 core-minutes)
 
 Each replicate draws new data (n = 25, mean 10, variance 1), and errors are against its exact
 posterior. As in the paper, summaries are not scaled.
@@ -187,8 +187,8 @@ def main() -> None:
     options.folder.mkdir(parents=True, exist_ok=True)
     priors_and_distances(options.folder, max(1, options.replicates // 20))
     tolerances(options.folder, options.replicates)
-    table_3(options.replicates)
-    sample_counts(options.folder, max(2, options.replicates // 2))
+    table_3(max(2, options.replicates * 3 // 10))
+    sample_counts(options.folder, max(2, options.replicates * 3 // 20))
 
 
 if __name__ == "__main__":
