@@ -24,6 +24,9 @@ from hpc.bayes.sources import Source
 from hpc.runtime.random import stream
 
 _DEFAULT_ACCEPTANCE = 0.01
+_EASY_ACCEPTANCE = 0.15
+_FEWEST_TO_AIM_AT = 25
+"""For each parameter."""
 _SCALING_SAMPLE = 500
 _GROWTH = 3
 
@@ -83,7 +86,13 @@ def smc(source: Source, method: Method) -> Outcome:
 
         origin = source.used
         rng = stream(seed, "mixture", origin)
-        mixture = fit_mixture(population.latent, weights, population.numbers, rng)
+        # While many draws are accepted the region is shrinking fast, so aim at its nearer half.
+        hurrying = acceptance > _EASY_ACCEPTANCE and method.tolerance is None
+        aim = slice(
+            max(keep // 2, _FEWEST_TO_AIM_AT * len(problem.prior.names)) if hurrying else keep
+        )
+        shares = normalised((history.log_prior(population) - log_mixture)[aim])
+        mixture = fit_mixture(population.latent[aim], shares, population.numbers[aim], rng)
         # Enough to double the population, so that the nearer half of it is kept.
         planned = math.ceil(keep / max(acceptance, keep / (_GROWTH * count)))
         proposal = FromGaussians(seed, origin, mixture)
