@@ -22,8 +22,6 @@ from hpc.runtime.ranks import Ranks
 from hpc.runtime.signals import on_stop_signals
 
 _LIBRARIES = ("numpy", "numba", "mpi4py", "h5py", "pyfftw", "scipy", "ray")
-_UNDER_WAY: list[Run] = []
-"""A run may be a task of another in the same process, and a signal is meant for both."""
 
 
 @dataclass(frozen=True)
@@ -50,9 +48,7 @@ def execute(request: Request, ranks: Ranks, listening: Callable[[], None] = lamb
         request.case, request.folder, ranks, request.device, request.quiet, workers=request.workers
     )
     with contextlib.ExitStack() as stack:
-        _UNDER_WAY.append(run)
-        stack.callback(_UNDER_WAY.pop)
-        stack.enter_context(on_stop_signals(_request_stop))
+        stack.enter_context(on_stop_signals(lambda: setattr(run, "stop_requested", True)))
         ranks.on_root(lambda: _take_folder(request, stack))
         listening()
         try:
@@ -80,11 +76,6 @@ def read_summary(folder: Path) -> Summary:
     """The summary of a finished run."""
     summary: Summary = json.loads((folder / SUMMARY).read_bytes())
     return summary
-
-
-def _request_stop() -> None:
-    for run in _UNDER_WAY:
-        run.stop_requested = True
 
 
 def _take_folder(request: Request, stack: contextlib.ExitStack) -> None:
