@@ -1,0 +1,49 @@
+"""Fitted models on disk: plain settings and named arrays in HDF5, so loading one runs no code."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from hpc.io.store import Variable, open_file, write
+from hpc.runtime.errors import InputError
+
+
+class StoredModel(NamedTuple):
+    """What `save_model` was given."""
+
+    kind: str
+    settings: dict[str, Any]
+    arrays: dict[str, NDArray[Any]]
+
+
+def save_model(
+    path: Path | str, kind: str, settings: Mapping[str, Any], arrays: Mapping[str, ArrayLike]
+) -> None:
+    """Write a model, whole or not at all. `settings` must fit JSON; names must have no slash."""
+    variables = {
+        name: Variable(tuple(f"{name}_axis{axis}" for axis in range(np.ndim(values))), values)
+        for name, values in arrays.items()
+    }
+    contents = json.dumps({"settings": settings, "arrays": list(arrays)})
+    write(Path(path), variables, {"model": kind, "contents": contents})
+
+
+def load_model(path: Path | str, *kinds: str) -> StoredModel:
+    """Read a model, which must be of one of these kinds."""
+    try:
+        with open_file(Path(path)) as file:
+            kind = file.attrs.get("model")
+            if kind not in kinds:
+                found = f"a {kind} model" if kind else "no model"
+                raise InputError(f"{path} holds {found}; this needs one of: {', '.join(kinds)}.")
+            contents = json.loads(file.attrs["contents"])
+            arrays = {name: np.asarray(file[name][()]) for name in contents["arrays"]}
+    except FileNotFoundError:
+        raise InputError(f"The model {path} does not exist.") from None
+    except OSError as error:
+        raise InputError(f"{path} is not a whole model file ({error}).") from None
+    return StoredModel(kind, contents["settings"], arrays)

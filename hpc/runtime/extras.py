@@ -1,0 +1,17 @@
+"""Libraries that only some jobs need, and how to install them."""
+
+from importlib.util import find_spec
+
+from hpc.runtime.errors import InputError
+
+EXTRAS = {"torch": "torch", "prosail": "prosail", "lidar": "laspy"}
+"""Each extra of pyproject.toml, and a module that shows it to be installed."""
+
+
+def require(*extras: str) -> None:
+    """Refuse to go on without these extras. Nothing is imported."""
+    if missing := [extra for extra in extras if find_spec(EXTRAS[extra]) is None]:
+        raise InputError(
+            f"This needs {' and '.join(EXTRAS[extra] for extra in missing)}. In the source "
+            f'folder, run: pip install ".[{",".join(missing)}]"'
+        )

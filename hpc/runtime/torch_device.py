@@ -1,0 +1,21 @@
+"""Where torch computes."""
+
+from typing import TYPE_CHECKING
+
+from hpc.runtime.device import DeviceName
+from hpc.runtime.errors import InputError
+from hpc.runtime.extras import require
+
+if TYPE_CHECKING:
+    import torch
+
+
+def torch_device(name: DeviceName) -> "torch.device":
+    """The named device. Without a usable GPU, "gpu" is an error and never a fallback."""
+    require("torch")
+    import torch
+
+    if name == "gpu" and not torch.cuda.is_available():
+        reason = "finds no usable GPU" if torch.version.cuda else "was built without CUDA"
+        raise InputError(f"torch {reason}. Use a GPU node and a CUDA build, or --device cpu.")
+    return torch.device("cuda" if name == "gpu" else "cpu")
