@@ -3,8 +3,9 @@
 `abc` is the way in; `rejection.py`, `mcmc.py` and `smc.py` hold the samplers.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from hpc.runtime.lazy import lazy_names
 
 if TYPE_CHECKING:
     from hpc.bayes.calibration import calibrate as calibrate
@@ -33,10 +34,4 @@ _HOMES = {
     "NormalInverseGamma": "normal",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    """Import on first use: checking a case needs neither numba nor the samplers."""
-    if name not in _HOMES:
-        raise AttributeError(f"module 'hpc.bayes' has no attribute {name!r}")
-    return getattr(import_module(f"hpc.bayes.{_HOMES[name]}"), name)
+__getattr__ = lazy_names(__name__, _HOMES)

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from hpc import __version__
 from hpc.io.atomic import partial_name, publish
 from hpc.io.sketch import Sketch
+from hpc.io.spool import Spool
 from hpc.io.writers import Slab, default_writer
 from hpc.runtime.errors import InputError
 from hpc.runtime.ranks import Ranks
@@ -35,7 +36,7 @@ class Variable:
     """Values with their dimensions. A variable named like its one dimension is a coordinate."""
 
     dims: tuple[str, ...]
-    values: ArrayLike | Distributed
+    values: ArrayLike | Distributed | Spool
     description: str = ""
     units: str = "1"
 
@@ -92,6 +93,9 @@ def _lay_out(
         offsets = {name: dataset.id.get_offset() for name, dataset in datasets.items()}
     path.parent.mkdir(exist_ok=True)
     sketch.save(path)
+    for name, variable in variables.items():
+        if isinstance(variable.values, Spool):
+            variable.values.copy_to(path, offsets[name])
     return offsets
 
 
@@ -102,7 +106,7 @@ def _define(
     datasets = {}
     for name, variable in variables.items():
         values = variable.values
-        if isinstance(values, Distributed):
+        if isinstance(values, Distributed | Spool):
             allocation = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
             allocation.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
             dataset = file.create_dataset(

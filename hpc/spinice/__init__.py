@@ -4,8 +4,9 @@
 and 4, `events.py` samples equation 2, and `ewald.py` holds the dipolar energy.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from hpc.runtime.lazy import lazy_names
 
 if TYPE_CHECKING:
     from hpc.spinice.equilibrium_case import Fields, Moves
@@ -20,10 +21,4 @@ _HOMES = {
     **dict.fromkeys(("Fields", "Moves"), "equilibrium_case"),
     **{name: name.lower() for name in ("Kinetics", "Model", "Tempering")},
 }
-
-
-def __getattr__(name: str) -> Any:
-    """Import on first use: checking a case does not need the solvers."""
-    if name not in __all__:
-        raise AttributeError(f"module 'hpc.spinice' has no attribute {name!r}")
-    return getattr(import_module(f"hpc.spinice.{_HOMES[name]}"), name)
+__getattr__ = lazy_names(__name__, _HOMES)
