@@ -120,17 +120,22 @@ class Pool(Generic[State]):
             yield from outcomes
         self.failures.check_any_succeeded()
 
+    def results(
+        self,
+        function: Callable[[State, _Item], _Result],
+        items: Sequence[_Item],
+        key: str | None = None,
+    ) -> Iterator[_Result]:
+        """As `map`, for work of which no task may fail."""
+        for result in self.map(function, items, key):
+            if isinstance(result, Failure):
+                raise RunError(f"Task {result.parameters} failed: {result.reason}\n{result.details}")
+            yield result
+
     def sum(self, function: Callable[[State, range], _Result], count: int, block: int) -> _Result:
         """The sum of `function(state, tasks)` over fixed blocks of tasks, added in order."""
         blocks = [range(count)[start : start + block] for start in range(0, count, block)]
-
-        def terms() -> Iterator[_Result]:
-            for term in self.map(function, blocks):
-                if isinstance(term, Failure):
-                    raise RunError(f"Tasks {term.parameters} failed: {term.reason}\n{term.details}")
-                yield term
-
-        return functools.reduce(operator.add, terms())
+        return functools.reduce(operator.add, self.results(function, blocks))
 
     def batches(
         self,
