@@ -20,16 +20,20 @@ class StoredModel(NamedTuple):
     arrays: dict[str, NDArray[Any]]
 
 
+def array_variables(arrays: Mapping[str, ArrayLike]) -> dict[str, Variable]:
+    """Arrays for the store, each with dimensions of its own, named NAME_axis0 and so on."""
+    return {
+        name: Variable(tuple(f"{name}_axis{axis}" for axis in range(np.ndim(values))), values)
+        for name, values in arrays.items()
+    }
+
+
 def save_model(
     path: Path | str, kind: str, settings: Mapping[str, Any], arrays: Mapping[str, ArrayLike]
 ) -> None:
     """Write a model, whole or not at all. `settings` must fit JSON; names must have no slash."""
-    variables = {
-        name: Variable(tuple(f"{name}_axis{axis}" for axis in range(np.ndim(values))), values)
-        for name, values in arrays.items()
-    }
     contents = json.dumps({"settings": settings, "arrays": list(arrays)})
-    write(Path(path), variables, {"model": kind, "contents": contents})
+    write(Path(path), array_variables(arrays), {"model": kind, "contents": contents})
 
 
 def load_model(path: Path | str, *kinds: str) -> StoredModel:

@@ -39,6 +39,10 @@ def figure(
     with mpl.rc_context(_STYLE):
         drawing = Figure(figsize=(panel[0] * columns, panel[1] * rows), layout="constrained")
         yield drawing, list(drawing.subplots(rows, columns, squeeze=False, **grid).flat)
+        for axes in drawing.axes:
+            # Over a decade or two, matplotlib labels minor ticks until they overlap.
+            if axes.get_xscale() == "log" and max(axes.get_xlim()) > 10 * min(axes.get_xlim()):
+                axes.tick_params(axis="x", which="minor", labelbottom=False)
         with replacing(path, durable=False) as partial:
             drawing.savefig(partial, format="png", metadata={"format_version": str(FORMAT_VERSION)})
 

@@ -18,6 +18,10 @@ JOBS = {
         "hpc.spinice.job:EQUILIBRIUM",
         "Spin ice by parallel tempering, on MPI",
     ),
+    "aerosol.simulate": ("hpc.aerosol.job:SIMULATE", "Coagulation by particles or bins, on a pool"),
+    "aerosol.dataset": ("hpc.aerosol.job:DATASET", "Binned runs of random aerosols, on a pool"),
+    "aerosol.train": ("hpc.aerosol.job:TRAIN", "CombNN from a data set or from measured scans"),
+    "aerosol.forecast": ("hpc.aerosol.job:FORECAST", "An aerosol's future, by a trained CombNN"),
     "abc": ("hpc.bayes.job:JOB", "Approximate Bayesian computation for any simulator, on a pool"),
     "sweep": ("hpc.sweep.job:JOB", "Any job over values and seeds, on a pool; see hpc sweep"),
 }

@@ -51,7 +51,7 @@ class Run:
             (self.folder / SUMMARY).unlink(missing_ok=True)  # It describes an earlier end.
 
         self.ranks.on_root(mark)
-        self.begun = True
+        self.begun, self._progress = True, None  # A job with stages begins each one's progress.
 
     def store_case(self, case: Case) -> None:
         """Write case.toml, on the root."""

@@ -129,7 +129,9 @@ class Pool(Generic[State]):
         """As `map`, for work of which no task may fail."""
         for result in self.map(function, items, key):
             if isinstance(result, Failure):
-                raise RunError(f"Task {result.parameters} failed: {result.reason}\n{result.details}")
+                raise RunError(
+                    f"Task {result.parameters} failed: {result.reason}\n{result.details}"
+                )
             yield result
 
     def sum(self, function: Callable[[State, range], _Result], count: int, block: int) -> _Result:

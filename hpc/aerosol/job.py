@@ -1,0 +1,114 @@
+"""The aerosol jobs."""
+
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from hpc.aerosol.case import DatasetCase, ForecastCase, Recipe, SimulateCase, TrainCase
+from hpc.jobs.job import Estimate, Job, Resources
+from hpc.runtime.errors import InputError
+from hpc.runtime.extras import require
+from hpc.runtime.torch_device import torch_device
+
+_SECONDS_A_PARTICLE = 1e-7
+_COPIES_OF_PARTICLES = 6
+_TRAINING_BYTES, _TRAINING_SECONDS = 10**9, 30
+
+
+def _later(module: str, name: str) -> Callable[..., Any]:
+    """A function whose module is imported when it is called."""
+    return lambda *given: getattr(import_module(f"hpc.aerosol.{module}"), name)(*given)
+
+
+def _on_cpu(job: str, resources: Resources) -> None:
+    if resources.device != "cpu":
+        raise InputError(f"{job} runs on CPUs only. Leave --device out.")
+
+
+def _estimate_simulation(case: SimulateCase, resources: Resources) -> Estimate:
+    _on_cpu(case.job, resources)
+    columns, bins = 2 + len(case.species), len(case.bins)
+    history = 8 * columns * bins * (case.time.intervals + 1)
+    if case.method == "sectional":
+        seconds = 1e-7 * bins**2 * case.time.intervals
+        return Estimate(200 * bins**2 + 4 * history, history, seconds / 3600, "bins.count")
+    particles = 8 * columns * _COPIES_OF_PARTICLES * case.particles
+    seconds = _SECONDS_A_PARTICLE * case.particles * case.repeats
+    larger = "particles" if particles > 8 * history else "time.end"
+    return Estimate(particles + 8 * history, history * (case.repeats + 2), seconds / 3600, larger)
+
+
+def _cost_of(recipe: Recipe) -> Estimate:
+    runs, bins = recipe.runs + recipe.validation_runs, len(recipe.bins)
+    each = 4 * (4 * bins + bins**2 // 10) * (recipe.time.intervals + 1)
+    memory = 32 * _COPIES_OF_PARTICLES * recipe.particles + 4 * bins**3 + 20 * each
+    seconds = _SECONDS_A_PARTICLE * recipe.particles * runs
+    return Estimate(memory, 3 * each * runs, seconds / 3600, "particles", {"runs": f"{runs:,}"})
+
+
+def _estimate_dataset(case: DatasetCase, resources: Resources) -> Estimate:
+    _on_cpu(case.job, resources)
+    return _cost_of(case)
+
+
+def _with_torch(resources: Resources) -> None:
+    require("torch")
+    if resources.device != "cpu":
+        torch_device(resources.device)
+
+
+def _estimate_training(case: TrainCase, resources: Resources) -> Estimate:
+    _with_torch(resources)
+    data = Estimate(0, 0, 0, "") if case.data else _cost_of(case.simulated)
+    seconds = (
+        len(case.models or "12") * _TRAINING_SECONDS * (case.training.iterations or 2000) / 2000
+    )
+    memory = _TRAINING_BYTES + data.memory_per_rank
+    return Estimate(
+        memory, data.disk + 10**7, data.core_hours + seconds / 3600, "simulated.particles"
+    )
+
+
+def _estimate_forecast(case: ForecastCase, resources: Resources) -> Estimate:
+    _with_torch(resources)
+    if resources.ranks > 1:
+        raise InputError(
+            "aerosol.forecast runs on one rank. Start it without a launcher or --ranks."
+        )
+    history = 8 * 256 * case.time.intervals
+    seconds = 1e-3 * case.time.intervals
+    return Estimate(_TRAINING_BYTES // 2 + 8 * history, history, seconds / 3600, "time.end")
+
+
+def _draw(name: str) -> Callable[[Path], list[Path]]:
+    return _later("figures", name)
+
+
+SIMULATE = Job(
+    SimulateCase,
+    _later("simulate_run", "run_simulation"),
+    _draw("draw_simulation"),
+    _estimate_simulation,
+    resumable=("repeats",),
+    pooled=True,
+)
+DATASET = Job(
+    DatasetCase,
+    _later("simulate_run", "run_dataset"),
+    _draw("draw_dataset"),
+    _estimate_dataset,
+    resumable=("runs", "validation_runs"),
+    pooled=True,
+)
+TRAIN = Job(
+    TrainCase,
+    _later("train_run", "run_training"),
+    _draw("draw_training"),
+    _estimate_training,
+    resumable=("models",),
+    pooled=True,
+)
+FORECAST = Job(
+    ForecastCase, _later("forecast_run", "run_forecast"), _draw("draw_forecast"), _estimate_forecast
+)

@@ -1,0 +1,151 @@
+"""The semi-implicit sectional model of Jacobson, Turco, Jensen and Toon (1994), on any bins.
+
+With f the share of the volume of a collision of bins i and j that lands in bin k,
+
+    v_k n_k' (1 + dt sum_j (1 - f_kjk) K_kj n_j + dt loss_k)
+        = v_k (n_k + emitted_k) + dt sum_{i != k} sum_j f_ijk K_ij v_i n_i' n_j
+
+Taken from the smallest bin up, it conserves volume and stays positive at any step.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hpc.aerosol import kernels
+from hpc.aerosol.bins import Bins
+from hpc.aerosol.kernels import Kernel, Values
+from hpc.aerosol.particles import checked_times
+from hpc.aerosol.population import Integers
+from hpc.aerosol.scenario import Mode, Scenario
+from hpc.runtime.compiled import compiled
+from hpc.runtime.errors import InputError
+
+_CHANGE_A_SUBSTEP = 0.002
+_MOST_SUBSTEPS = 500
+_LEFT_OUT = 0.01
+
+
+def evolve(
+    bins: Bins,
+    kernel: ArrayLike,
+    number: ArrayLike,
+    times: ArrayLike,
+    emitted: ArrayLike = 0.0,
+    loss: ArrayLike = 0.0,
+    refine: bool = True,
+) -> Values:
+    """[run, time, bin] from `number` [run, bin], all in 1/m3.
+
+    Args:
+        kernel: [bin, bin], or one for each run.
+        emitted: What is added over each interval; it broadcasts to [run, interval, bin].
+        loss: Each bin's rate of first-order loss, 1/s.
+        refine: Split each interval so that no bin loses over 0.2% in a step, into at most 500.
+    """
+    start, steps = np.array(number, np.float64, ndmin=2), np.diff(checked_times(times))
+    runs, size = len(start), len(bins)
+    if start.shape[1] != size:
+        raise InputError(f"There are {start.shape[1]} concentrations for {bins}.")
+    given = {"kernel": kernel, "concentrations": start, "emissions": emitted, "losses": loss}
+    for name, values in given.items():
+        if not np.all(np.isfinite(values) & np.greater_equal(values, 0)):
+            raise InputError(f"The {name} must be finite, and not negative.")
+    targets, shares = bins.placement
+    volumes = shares * bins.volumes[targets]
+    volumes /= volumes.sum(axis=-1, keepdims=True)
+    moving = volumes * (targets != np.arange(size)[:, None, None])
+    history = np.empty((runs, len(steps) + 1, size))
+    history[:, 0] = start
+    _evolve(
+        history,
+        np.broadcast_to(np.asarray(kernel, np.float64), (runs, size, size)),
+        (targets, moving, moving.sum(axis=-1), bins.volumes),
+        steps,
+        np.broadcast_to(np.asarray(emitted, np.float64), (runs, len(steps), size)),
+        np.zeros(size) + np.asarray(loss, np.float64),
+        _MOST_SUBSTEPS if refine else 1,
+    )
+    return history
+
+
+def simulate(
+    scenario: Scenario, bins: Bins, times: ArrayLike, kernel: Kernel | None = None
+) -> Values:
+    """[time, bin] for a scenario, with the kernel at the bins' centres, for the first species."""
+    check_covered(scenario, bins)
+    density = scenario.densities[0]
+    kernel = kernel or kernels.make_kernel(scenario, scenario.temperature, (density, density))
+    kernels.check_symmetric(kernel, bins.diameters)
+    emitted = np.diff(checked_times(times))[:, None] * binned(scenario, scenario.inflows, bins)[0]
+    loss = kernels.loss_rate(scenario.wall_loss, scenario.dilution, bins.diameters)
+    start = binned(scenario, scenario.modes, bins)[0]
+    table = kernels.tabulate(kernel, bins.diameters)
+    return np.asarray(evolve(bins, table, start, times, emitted, loss)[0])
+
+
+def check_covered(scenario: Scenario, bins: Bins) -> None:
+    """Refuse modes that a binned model would lose a noticeable part of."""
+    for mode in (*scenario.modes, *scenario.inflows):
+        if (inside := bins.project(mode)[0].sum()) < (1 - _LEFT_OUT) * mode.number:
+            raise InputError(
+                f"{1 - inside / mode.number:.0%} of the mode at {mode.diameter:g} m lies beyond "
+                f"the {bins}, which cannot hold it."
+            )
+
+
+def binned(scenario: Scenario, modes: tuple[Mode, ...], bins: Bins) -> Values:
+    """[number and volume, bin] of some of a scenario's modes."""
+    each = [bins.project(mode, [*scenario.fractions(mode), 0.0][1]) for mode in modes]
+    return sum(each, np.zeros((2, len(bins))))
+
+
+@compiled
+def _evolve(
+    history: Values,
+    kernel: Values,
+    geometry: tuple[Integers, Values, Values, Values],
+    steps: Values,
+    emitted: Values,
+    loss: Values,
+    most_substeps: int,
+) -> None:
+    targets, moving, leaving, volumes = geometry
+    size = len(volumes)
+    old, new = np.empty(size), np.empty(size)
+    for run in range(len(history)):
+        removal = kernel[run] * leaving
+        for interval in range(len(steps)):
+            old[:] = history[run, interval]
+            fastest = 0.0
+            for i in range(size if most_substeps > 1 else 0):
+                if old[i] + emitted[run, interval, i] > 0:
+                    fastest = max(fastest, _frequency(removal[i], old) + loss[i])
+            substeps = 1 + int(
+                min(fastest * steps[interval] / _CHANGE_A_SUBSTEP, most_substeps - 1)
+            )
+            step = steps[interval] / substeps
+            for _ in range(substeps):
+                for i in range(size):
+                    new[i] = old[i] + emitted[run, interval, i] / substeps
+                for i in range(size):
+                    if new[i] < 1e-200:  # Far tails would sink into slow, denormal numbers.
+                        new[i] = 0.0
+                        continue
+                    new[i] /= 1 + step * (_frequency(removal[i], old) + loss[i])
+                    volume = step * new[i] * volumes[i]
+                    for j in range(size):
+                        if old[j] > 0:
+                            moved = volume * kernel[run, i, j] * old[j]
+                            for place in range(targets.shape[2]):
+                                k = targets[i, j, place]
+                                new[k] += moved * moving[i, j, place] / volumes[k]
+                old[:] = new
+            history[run, interval + 1] = old
+
+
+@compiled
+def _frequency(rates: Values, number: Values) -> float:
+    total = 0.0
+    for j in range(len(number)):
+        total += rates[j] * number[j]
+    return total
