@@ -81,7 +81,7 @@ class ForecastObjective(nn.Module):
             self._turn, self._chooser = self._turn + 1, next(self._choosers)
         run, start, weight = self._chooser.draw(rng, plan.batch)
         if plan.noise is not None:
-            weight = 1 / (self._chooser.activity[run, start] + plan.noise)
+            weight = (self._chooser.pace(run, start) + plan.noise) ** -2
         windows, truth = cut(
             self._chooser.runs, run, start, plan.horizon, model.device, plan.stride
         )

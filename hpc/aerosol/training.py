@@ -22,9 +22,9 @@ from hpc.runtime.torch_device import torch_device
 
 SCHEDULES = {
     "detailed-bin": Schedule(1500, 1e-2),
-    "state-only": Schedule(2000, 5e-3),
+    "state-only": Schedule(2000, 5e-3, noise=1e-4),
     "mass-conserving": Schedule(1500, 5e-3, batch=64, horizon=10, stride=10, noise=3e-3),
-    "two-moment": Schedule(3000, 5e-3, batch=128, horizon=2, stride=10, noise=3e-3),
+    "two-moment": Schedule(3000, 5e-3, batch=128, horizon=2, stride=10, noise=1e-2),
     "fully-connected": Schedule(2000, 5e-4),
     "lstm": Schedule(1500, 5e-4),
 }

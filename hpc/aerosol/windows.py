@@ -58,14 +58,21 @@ class Chooser:
         coagulated = runs.number[:, 1:] - runs.number[:, :-1] - runs.emitted[:, :, NUMBER]
         change = np.linalg.norm(coagulated / scale[..., None].astype(coagulated.dtype), axis=-1)
         so_far = np.pad(change.cumsum(axis=1, dtype=np.float64), [(0, 0), (1, 0)])
-        self.activity = so_far[:, span:] - so_far[:, :-span]
+        self._activity = so_far[:, span:] - so_far[:, :-span]
         """[run, start]: how far the state moves, relative to the run's first."""
-        chance = np.sqrt(self.activity + 0.01 * self.activity.mean() + 1e-30).ravel()
+        chance = np.sqrt(self._activity + 0.01 * self._activity.mean() + 1e-30).ravel()
         self._chance = chance / chance.sum()
         self._cumulative = self._chance.cumsum()
+
+    def pace(self, run: Integers, start: Integers) -> Any:
+        """How far the state moves in these windows; where little happens, on average in the run.
+
+        A weight that favoured the windows which happen to lack events would bias the kernel low.
+        """
+        return np.maximum(self._activity[run, start], self._activity[run].mean(axis=1))
 
     def draw(self, rng: np.random.Generator, count: int) -> tuple[Integers, Integers, Any]:
         """Runs, starts, and the weights that make a mean over them one over all windows."""
         picked = np.searchsorted(self._cumulative[:-1], rng.random(count))
-        run, start = np.divmod(picked, self.activity.shape[1])
+        run, start = np.divmod(picked, self._activity.shape[1])
         return run, start, 1 / (self._chance[picked] * len(self._chance))
