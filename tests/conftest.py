@@ -34,7 +34,11 @@ def command(*arguments, status=0, prefix=(), **options):
 
 def mpiexec(ranks):
     """The words that put a command on so many ranks."""
-    return ["env", "MPIR_CVAR_ENABLE_HEAVY_YIELD=1", find_mpiexec(), "-n", str(ranks)]
+    crowded = [
+        "MPIR_CVAR_ENABLE_HEAVY_YIELD=1",
+        "PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe",
+    ]
+    return ["env", *crowded, find_mpiexec(), "-n", str(ranks)]
 
 
 def on_ranks(ranks, function, *arguments):

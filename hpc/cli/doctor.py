@@ -1,11 +1,13 @@
 """`hpc doctor`: what was found, and how to mend what was not."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 from hpc.cli.table import show_table
 from hpc.runtime import probes
 from hpc.runtime.errors import InputError
 from hpc.runtime.launcher import is_first_process
+from hpc.runtime.ranks import world
 
 
 def examine() -> bool:
@@ -35,7 +37,11 @@ def examine() -> bool:
 def _hdf5() -> str:
     import h5py
 
+    from hpc.io.trial import write_and_read_back
+
     writer = "its mpio driver" if h5py.get_config().mpi else "MPI-IO"
-    return (
-        f"HDF5 {h5py.version.hdf5_version}, h5py {h5py.__version__}; ranks write through {writer}"
-    )
+    found = f"HDF5 {h5py.version.hdf5_version}, h5py {h5py.__version__}"
+    if (ranks := world()).size == 1:
+        return f"{found}; ranks write through {writer}"
+    write_and_read_back(ranks, Path())
+    return f"{found}; {ranks.size} ranks wrote one file here through {writer}, and read it back"

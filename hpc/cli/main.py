@@ -89,11 +89,14 @@ def sweep(
     workers: Workers = None,
     resume: Annotated[bool, Option("--resume", help="Continue, adding any new values.")] = False,
     dry_run: DryRun = False,
+    prepare: Annotated[
+        bool, Option("--prepare", help="Only write the members' cases, for a job array.")
+    ] = False,
     figures: Annotated[bool, Option(help="Draw each member's own figures too.")] = True,
     quiet: Quiet = False,
 ) -> None:
     """Run a case over a grid or a table of values and seeds."""
-    from hpc.cli.report import show_plan, show_sweep
+    from hpc.cli.report import show_plan, show_prepared, show_sweep
     from hpc.jobs.casefile import parse_setting
     from hpc.sweep import design
 
@@ -117,9 +120,10 @@ def sweep(
         resume=resume,
         quiet=quiet,
         figures=figures,
+        prepare=prepare,
     )
     if not quiet:
-        show_sweep(finished)
+        (show_prepared if prepare else show_sweep)(finished)
 
 
 @app.command()
@@ -146,8 +150,9 @@ def status(
 ) -> None:
     """Show each run's state and progress."""
     from hpc.cli.status import show_status
+    from hpc.jobs.folder import all_runs
 
-    show_status(folders or sorted(Path("runs").glob("*")))
+    show_status(folders or sorted(all_runs().glob("*")))
 
 
 @app.command()

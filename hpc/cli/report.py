@@ -1,5 +1,7 @@
 """What `hpc run` prints instead of a run, and after one."""
 
+import shlex
+
 from hpc.cli.table import show_table
 from hpc.jobs.casefile import flatten
 from hpc.jobs.model import Case
@@ -10,6 +12,8 @@ from hpc.runtime.ranks import world
 
 _LEFT_IN_THE_FILE = ("format_version", "versions.", "job", "device", "ranks")
 _MOST_ROWS, _MOST_COLUMNS = 60, 5
+_LONGEST_ARRAY = 1000
+"""Slurm's default limit. A shorter array takes several members in each task."""
 
 
 def show_plan(
@@ -43,6 +47,15 @@ def show_sweep(finished: Finished) -> None:
     rows = table[names].head(_MOST_ROWS).to_numpy(object)
     show_table([names, *([_spell(value) for value in row] for row in rows)])
     print(f"All of it: {finished.folder / TABLE}, drawn in {finished.folder / 'sweep.png'}")
+
+
+def show_prepared(prepared: Finished) -> None:
+    """Print how to submit a sweep."""
+    count, folder = prepared.summary["members"], shlex.quote(str(prepared.folder))
+    print(f"{count} members are ready. Submit them, with the ranks or GPUs of one, like this:")
+    print(
+        f"sbatch --array=0-{min(count, _LONGEST_ARRAY) - 1} --ntasks=1 slurm/array.sbatch {folder}"
+    )
 
 
 def _spell(value: object) -> str:

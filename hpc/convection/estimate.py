@@ -8,16 +8,15 @@ from hpc.convection.case import ConvectionCase
 from hpc.convection.mesh import Geometry
 from hpc.convection.registers import FIELDS, buffer_planes, halo_depth
 from hpc.convection.stability import StepLimit, typical_crossing_rate
+from hpc.convection.traffic import SECONDS_A_CELL, choose_process_grid
 from hpc.jobs.job import Estimate, Resources
-from hpc.runtime.decomposition import choose_process_grid, process_grids
+from hpc.runtime.decomposition import process_grids
 from hpc.runtime.device import cpu_block_planes
 from hpc.runtime.errors import InputError
 from hpc.runtime.halo import padded_plane
 
 _FEWEST_CELLS_A_RANK = 16_000
 """With fewer, messages cost more than another core gains."""
-_SECONDS_A_CELL = 60e-9
-"""One explicit float64 step on one core, as in docs/performance.md."""
 _SECONDS_A_STEP = 3e-4
 MOST_ROWS, MOST_FILES = 10**7, 10**6
 
@@ -35,15 +34,13 @@ def useful_ranks(case: ConvectionCase, cores: int) -> int:
 def estimate(case: ConvectionCase, resources: Resources) -> Estimate:
     """Memory, disk and core-hours. The last assume developed convection, and are rough."""
     grid, geometry = case.grid, Geometry(case.grid)
-    cuts = choose_process_grid(
-        grid.cells, resources.ranks, resources.ranks_per_node, grid.ranks_along_x
-    )
+    cuts = choose_process_grid(grid, resources.ranks, resources.ranks_per_node)
     nx, ny, nz = grid.cells
     shape = math.ceil(ny / cuts[1]), nz, math.ceil(nx / cuts[0])
     limit = StepLimit.of(case.physics, geometry, case.time)
     step = case.time.step or case.time.safety * limit.longest(typical_crossing_rate(geometry), 1)
     steps = math.ceil(case.time.end / min(step, case.output.every))
-    cost = (1 + 0.5 * limit.implicit + 0.3 * limit.bounded) * _SECONDS_A_CELL
+    cost = (1 + 0.5 * limit.implicit + 0.3 * limit.bounded) * SECONDS_A_CELL
     if grid.precision == "float32":
         cost *= 0.55
     return Estimate(

@@ -15,6 +15,7 @@ from hpc.convection.registers import Registers, halo_depth
 from hpc.convection.regrid import stored_state
 from hpc.convection.stability import StepLimit, peak_crossing_rate
 from hpc.convection.stepper import Stepper
+from hpc.convection.traffic import choose_process_grid
 from hpc.runtime.clock import reached, step_towards
 from hpc.runtime.decomposition import Decomposition
 from hpc.runtime.device import DeviceName, open_device
@@ -57,7 +58,8 @@ class Simulation:
         ranks = ranks or world()
         self.physics, self._stepping = physics, stepping
         self.geometry = Geometry(grid)
-        self.part = Decomposition.of(grid.cells, ranks, grid.ranks_along_x)
+        cuts, _ = choose_process_grid(grid, ranks.size, int(ranks.max(ranks.node.size)))
+        self.part = Decomposition.of(grid.cells, ranks, cuts)
         local_rank = ranks.node.rank
         self.device = ranks.together(lambda: open_device(device, grid.precision, local_rank))
         self.mesh = self.geometry.mesh(physics, self.device)

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 from hpc.jobs.model import Case
 from hpc.jobs.registry import JOBS, bundled_cases, load_job, suggestion
 from hpc.runtime.errors import InputError
+from hpc.runtime.ray_job import lasting
 
 CaseSource: TypeAlias = str | Path | Mapping[str, Any] | Case
 _Model = TypeVar("_Model", bound=BaseModel)
@@ -58,6 +59,7 @@ def given_keys(case: Case) -> dict[str, Any]:
 def locate(source: str | Path) -> Path:
     """The file behind a path, a run folder or a bundled name."""
     path, bundled = Path(source).expanduser(), bundled_cases()
+    path = path if path.exists() else lasting(path)
     if path.is_dir() and (path / "case.toml").exists():
         return path / "case.toml"
     if path.exists() and not path.is_dir():

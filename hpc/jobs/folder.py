@@ -13,24 +13,29 @@ from typing import Any, BinaryIO
 
 from hpc.io.atomic import remove_partials, write_text
 from hpc.runtime.errors import InputError
+from hpc.runtime.ray_job import lasting
 
 FORMAT_VERSION = 1
 CASE, STATUS, SUMMARY, RESULT = "case.toml", "status.json", "summary.json", "result.h5"
 CHECKPOINTS, MAPS, SNAPSHOTS = "checkpoints", "maps", "snapshots"
 _LOCK = ".lock"
-_RUNS = Path("runs")
 _LOCK_PATIENCE_SECONDS = 2.0
 """The ranks of a run that was just killed take a moment to go."""
+
+
+def all_runs() -> Path:
+    """The folder in which runs get theirs by default."""
+    return lasting(Path("runs"))
 
 
 def new_folder(name: str) -> Path:
     """Create runs/name, or if that exists the next of runs/name-2, runs/name-3, ..."""
     number = max(_numbered(name), default=0)
-    with _writing(_RUNS):
-        _RUNS.mkdir(exist_ok=True)
+    with _writing(runs := all_runs()):
+        runs.mkdir(parents=True, exist_ok=True)
         while True:
             number += 1
-            folder = _RUNS / (name if number == 1 else f"{name}-{number}")
+            folder = runs / (name if number == 1 else f"{name}-{number}")
             with contextlib.suppress(FileExistsError):
                 folder.mkdir()
                 return folder
@@ -39,7 +44,7 @@ def new_folder(name: str) -> Path:
 def latest_folder(name: str) -> Path:
     """The last folder that `new_folder` made for this name, or the first that it would make."""
     folders = _numbered(name)
-    return folders[max(folders)] if folders else _RUNS / name
+    return folders[max(folders)] if folders else all_runs() / name
 
 
 def numbered_files(folder: Path) -> list[Path]:
@@ -148,10 +153,9 @@ def _try_lock(file: BinaryIO, kind: int) -> bool:
 
 
 def _numbered(name: str) -> dict[int, Path]:
-    matches = (
-        re.fullmatch(rf"{re.escape(name)}(?:-(\d+))?", path.name) for path in _RUNS.glob("*")
-    )
-    return {int(match[1] or 1): _RUNS / match[0] for match in matches if match}
+    runs, pattern = all_runs(), rf"{re.escape(name)}(?:-(\d+))?"
+    matches = (re.fullmatch(pattern, path.name) for path in runs.glob("*"))
+    return {int(match[1] or 1): runs / match[0] for match in matches if match}
 
 
 @contextlib.contextmanager

@@ -13,6 +13,8 @@ from pydantic import (
     field_validator,
 )
 
+from hpc.runtime.ray_job import kept
+
 
 class Section(BaseModel):
     """A table of a case file. The docstring under each key is its documentation."""
@@ -54,7 +56,7 @@ def beside_case_file(path: Path, info: ValidationInfo, within: str | None = None
     context = info.context or {}
     typed = Path(within or path) in map(Path, context.get("typed", ()))
     folder: Path = Path() if typed else context.get("folder", Path())
-    return (folder / path.expanduser()).resolve()
+    return kept(folder / path.expanduser()).resolve()
 
 
 def _as_text(value: Any) -> Any:

@@ -1,6 +1,8 @@
 """`hpc.run`: check a case, choose its folder and its ranks, and run it."""
 
+import atexit
 import pickle
+import socket
 import sys
 import tempfile
 from collections.abc import Mapping
@@ -26,9 +28,14 @@ from hpc.runtime.device import DeviceName
 from hpc.runtime.errors import RunError
 from hpc.runtime.launcher import run_on_ranks
 from hpc.runtime.ranks import failing_together, world
+from hpc.runtime.ray_job import is_submitted, lasting
 
 if TYPE_CHECKING:
     import xarray
+
+_ONE_NODE = (
+    "This is an MPI job, so it uses one node of the Ray cluster. For more, use srun or mpiexec."
+)
 
 
 @dataclass(frozen=True)
@@ -86,6 +93,8 @@ def run(
         count = plan.resources.ranks
         if everyone.is_root and not quiet:
             print(f"{checked.job} on {plan.where}, into {folder}", file=sys.stderr, flush=True)
+            if is_submitted() and not plan.pooled:
+                print(_ONE_NODE, file=sys.stderr, flush=True)
         try:
             if count == everyone.size:
                 execute(request, everyone)
@@ -94,6 +103,8 @@ def run(
         finally:
             if out is None and everyone.is_root:
                 discard_if_unused(folder)
+        if is_submitted() and everyone.is_root and not quiet:
+            atexit.register(print, f"The results are in {socket.gethostname()}:{folder.absolute()}")
         return Finished(folder, everyone.on_root(lambda: read_summary(folder)))
 
 
@@ -104,7 +115,7 @@ def choose_folder(
     file = locate(source) if isinstance(source, str | Path) else None
     name = file.stem + suffix if file and file.stem != "case" else case.job
     if out is not None:
-        folder = Path(out).expanduser()
+        folder = lasting(Path(out).expanduser())
     elif not resume:
         return new_folder(name)
     else:

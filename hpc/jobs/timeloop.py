@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, fields
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import h5py
 
@@ -14,6 +14,7 @@ from hpc.jobs.checkpoints import restore_checkpoint, save_checkpoint, set_doubtf
 from hpc.jobs.folder import resume_command
 from hpc.jobs.model import CheckpointTimes
 from hpc.jobs.run import Run
+from hpc.runtime import meter
 from hpc.runtime.clock import next_multiple, reached
 from hpc.runtime.errors import BlowUpError, InputError, RunError, Stopped
 
@@ -109,10 +110,10 @@ class TimeLoop:
         self._run, self._experiment, self._end, self._times = run, experiment, end, times
         self._solver = experiment.solver
         self._timings = Timings()
-        self._saved_steps = -1
+        self._sent, self._saved_steps = 0 * meter.reading(), -1
         self._next_save = self._next_publish = 0.0
 
-    def run(self) -> dict[str, float]:
+    def run(self) -> dict[str, Any]:
         """Returns the time, steps and timings for the summary."""
         self._begin()
         solver, outputs = self._solver, self._experiment.outputs
@@ -120,8 +121,7 @@ class TimeLoop:
             while not reached(solver.time, self._end):
                 due = [min(each.due_after(solver.time), self._end) for each in outputs]
                 save_at = next_multiple(solver.time, self._times.every)
-                with self._timings.of("stepping_seconds"):
-                    solver.step_towards(min(due, default=self._end))
+                self._step(min(due, default=self._end))
                 for output, moment in zip(outputs, due, strict=True):
                     if reached(solver.time, moment):
                         self._record(output)
@@ -135,7 +135,23 @@ class TimeLoop:
             raise
         self._publish()
         self._report()
-        return {"time": solver.time, "steps": solver.steps, **asdict(self._timings)}
+        reached_now = {"time": solver.time, "steps": solver.steps}
+        return {**reached_now, **asdict(self._timings), **self._messages()}
+
+    def _step(self, target: float) -> None:
+        before = meter.reading() if self._run.ranks.size > 1 else None
+        with self._timings.of("stepping_seconds"):
+            self._solver.step_towards(target)
+        if before is not None:
+            self._sent += meter.reading() - before
+
+    def _messages(self) -> dict[str, Any]:
+        """Those of this attempt's steps, as means over the ranks."""
+        if (ranks := self._run.ranks).size == 1:
+            return {}
+        rows = (ranks.sum(self._sent) / ranks.size).tolist()
+        each = [dict(zip(meter.MEASURES, row, strict=True)) for row in rows]
+        return {"messages": dict(zip(meter.KINDS, each, strict=True))}
 
     def _begin(self) -> None:
         resumed = restore_checkpoint(self._run, self._restore)

@@ -7,8 +7,6 @@ from hpc.runtime.ranks import Ranks
 
 FEWEST_CELLS = 2
 """A rank holds at least this many cells along a cut direction: the depth of the widest halo."""
-THIN_SLAB = 8
-"""Below this many planes a slab's halos cost more than the transposes of a second cut."""
 
 
 def share(length: int, parts: int, part: int) -> slice:
@@ -31,10 +29,10 @@ def process_grids(cells: tuple[int, int, int], ranks: int) -> list[tuple[int, in
     ]
 
 
-def choose_process_grid(
-    cells: tuple[int, int, int], ranks: int, per_node: int, along_x: int | None = None
-) -> tuple[int, int]:
-    """Slabs while they are thick; then a second cut, whose transposes stay inside a node."""
+def allowed_process_grids(
+    cells: tuple[int, int, int], ranks: int, along_x: int | None = None
+) -> list[tuple[int, int]]:
+    """Those with so many cuts along x, if that is given. Having none is an error."""
     grids = [grid for grid in process_grids(cells, ranks) if along_x in (None, grid[0])]
     if not grids:
         most_x, most_y = _most_cuts(cells)
@@ -43,9 +41,7 @@ def choose_process_grid(
             f"grid.cells = {list(cells)} cannot be split over {ranks} ranks{wanted}: it takes up "
             f"to {most_x} along x times {most_y} along y. Use a rank count that is such a product."
         )
-    local = [grid for grid in grids if per_node % grid[0] == 0] or grids[:1]
-    thick = [grid for grid in local if cells[1] // grid[1] >= min(THIN_SLAB, cells[1])]
-    return thick[0] if thick else local[-1]
+    return grids
 
 
 def _most_cuts(cells: tuple[int, int, int]) -> tuple[int, int]:
@@ -64,12 +60,8 @@ class Decomposition:
     along_y: Ranks
 
     @classmethod
-    def of(
-        cls, cells: tuple[int, int, int], ranks: Ranks, along_x: int | None = None
-    ) -> "Decomposition":
-        """Split `cells` = (nx, ny, nz) over the ranks."""
-        per_node = int(ranks.max(ranks.node.size))
-        cuts, _ = choose_process_grid(cells, ranks.size, per_node, along_x)
+    def of(cls, cells: tuple[int, int, int], ranks: Ranks, cuts: int = 1) -> "Decomposition":
+        """Split `cells` = (nx, ny, nz) over the ranks, with so many cuts along x."""
         return cls(cells, ranks, ranks.split(ranks.rank // cuts), ranks.split(ranks.rank % cuts))
 
     @property

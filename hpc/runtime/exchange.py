@@ -1,5 +1,6 @@
 """Repeated messages between ranks, through buffers that are set up once."""
 
+import math
 import weakref
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from hpc.runtime.decomposition import extent, share
 from hpc.runtime.device import Device
 from hpc.runtime.kernels import Array
+from hpc.runtime.meter import metered
 from hpc.runtime.ranks import Ranks, mpi
 
 
@@ -15,7 +17,7 @@ class Shift:
     """Passes an array to the next (+1) or previous (-1) rank of a ring, while work goes on."""
 
     def __init__(self, device: Device, ring: Ranks, shape: tuple[int, ...], direction: int) -> None:
-        self._device = device
+        self._device, self._sent = device, int(ring.size > 1)
         self._requests = []
         if ring.size == 1:
             self._outgoing = self._incoming = device.zeros(shape)
@@ -32,15 +34,17 @@ class Shift:
 
     def send(self, values: Array) -> None:
         """Start sending; `values` may have fewer planes than the buffer, and may then change."""
-        self._outgoing[: len(values)] = self._fetch(values)
-        for request in self._requests:
-            request.Start()
+        with metered("halo", self._sent, self._sent * self._outgoing.nbytes):
+            self._outgoing[: len(values)] = self._fetch(values)
+            for request in self._requests:
+                request.Start()
 
     def receive(self, into: Array) -> None:
         """Wait for what the rank on the other side sent."""
-        if self._requests:
-            mpi().Request.Waitall(self._requests)
-        into[...] = self._device.xp.asarray(self._incoming[: len(into)])
+        with metered("halo"):
+            if self._requests:
+                mpi().Request.Waitall(self._requests)
+            into[...] = self._device.xp.asarray(self._incoming[: len(into)])
 
 
 class Transpose:
@@ -58,6 +62,8 @@ class Transpose:
             self.after = device.zeros(self._piece(shape, axes[1], ranks.rank)[0])
             self._before_types = self._datatypes(self.before.shape, axes[1])
             self._after_types = self._datatypes(self.after.shape, axes[0])
+            own, _ = self._piece(self.before.shape, axes[1], ranks.rank)
+            self._kept = math.prod(own) * device.real.itemsize
 
     def forward(self) -> None:
         """Fill `after` from `before`."""
@@ -71,9 +77,10 @@ class Transpose:
 
     def _swap(self, source: Array, sent: Any, target: Array, received: Any) -> None:
         staged = target if isinstance(target, np.ndarray) else np.empty(target.shape, target.dtype)
-        self._ranks.comm.Alltoallw([self._device.to_host(source), *sent], [staged, *received])
-        if staged is not target:
-            target[...] = self._device.xp.asarray(staged)
+        with metered("transpose", self._ranks.size - 1, source.nbytes - self._kept):
+            self._ranks.comm.Alltoallw([self._device.to_host(source), *sent], [staged, *received])
+            if staged is not target:
+                target[...] = self._device.xp.asarray(staged)
 
     def _piece(self, shape: tuple[int, ...], axis: int, rank: int) -> tuple[Any, Any]:
         piece = share(shape[axis], self._ranks.size, rank)

@@ -35,8 +35,12 @@ def is_first_process() -> bool:
 
 
 def find_mpiexec() -> str | None:
-    """The mpiexec of this environment's MPI package, or else the one on the path."""
+    """The mpiexec of the MPI that mpi4py was told to use, of this environment, or on the path."""
     folders = [sysconfig.get_path("scripts"), str(Path(sys.executable).parent), *os.get_exec_path()]
+    if chosen := os.environ.get("MPI4PY_LIBMPI"):
+        own = {Path(folder) for folder in folders[:2]}
+        others = [folder for folder in folders if Path(folder) not in own]
+        folders = [str(Path(chosen).parent.parent / "bin"), *others]
     return shutil.which("mpiexec", path=os.pathsep.join(folders))
 
 

@@ -33,7 +33,10 @@ def mpi_library() -> str:
     if launched_size() is not None:
         from mpi4py import MPI
 
-        return f"{MPI.get_vendor()[0]}; the launcher's {world().size} ranks are connected"
+        ranks = world()
+        nodes = int(ranks.sum(ranks.node.is_root))
+        where = f"on {nodes} node{'s' * (nodes > 1)}"
+        return f"{MPI.get_vendor()[0]}; the launcher's {ranks.size} ranks are connected, {where}"
     found = subprocess.run([sys.executable, "-c", _VERSION], capture_output=True, text=True)
     if found.returncode:
         raise InputError("mpi4py finds no MPI library. Load your site's, or: pip install mpich")

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from hpc.runtime.errors import InputError, RunError
 from hpc.runtime.launcher import launched_size
+from hpc.runtime.meter import metered
 
 _Value = TypeVar("_Value")
 _PATIENCE_SECONDS = 3.0
@@ -82,7 +83,8 @@ class Ranks:
     def _reduce(self, values: ArrayLike, operation: str) -> NDArray[np.float64]:
         result = np.array(values, dtype=np.float64, order="C")
         if self.size > 1:
-            self.comm.Allreduce(mpi().IN_PLACE, result, getattr(mpi(), operation))
+            with metered("reduction", 1, result.nbytes):
+                self.comm.Allreduce(mpi().IN_PLACE, result, getattr(mpi(), operation))
         return result
 
 

@@ -1,4 +1,4 @@
-"""Reaching Ray: a cluster that is at hand, or an embedded one that stays on loopback.
+"""Reaching Ray: a cluster at hand, an embedded one that stays on loopback, or a batch job's.
 
 Every private name of Ray that we use is in this file.
 """
@@ -6,12 +6,15 @@ Every private name of Ray that we use is in this file.
 import contextlib
 import logging
 import os
+import shutil
 import signal
 import socket
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
@@ -74,6 +77,51 @@ def ray_session(cpus: int) -> Iterator[None]:
         yield
 
 
+class ClusterNode(NamedTuple):
+    """A running node."""
+
+    address: str
+    dead: Callable[[], list[str]]
+    """The names of its daemons that have ended."""
+
+
+@contextlib.contextmanager
+def cluster_node(folder: Path, cpus: int, head: str | None) -> Iterator[ClusterNode]:
+    """Run a head at this IP address, or else a node that joins RAY_ADDRESS. Ports are free ones."""
+    os.environ.update(NO_REPORTS | FULL_PRIORITY, RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S="0")
+    from ray._private import node, parameter, services
+
+    folder.mkdir(mode=0o700, exist_ok=True)
+    if folder.lstat().st_uid != os.getuid():
+        raise InputError(f"{folder} belongs to another user.")
+    cluster = None if head else os.environ["RAY_ADDRESS"]
+    parameters = parameter.RayParams(
+        node_ip_address=head or services.get_node_ip_address(cluster),
+        gcs_address=cluster,
+        temp_dir=str(folder) if head else None,
+        num_cpus=cpus,
+        object_store_memory=min(_OBJECT_STORE_BYTES, usable_memory() // 4),
+        include_dashboard=False if head else None,
+        no_monitor=True,
+        **dict.fromkeys(("min_worker_port", "max_worker_port", "dashboard_agent_listen_port"), 0),
+    )
+    with contextlib.ExitStack() as stack:
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        with _without_api_server():
+            started = node.Node(parameters, bool(head), shutdown_at_exit=False, spawn_reaper=False)
+        daemons = psutil.Process().children(recursive=True)
+        stack.enter_context(start_janitor(str(folder), daemons))
+        stack.callback(started.kill_all_processes, check_alive=False, wait=True)
+        yield ClusterNode(started.address, lambda: [name for name, _ in started.dead_processes()])
+
+
+def _without_api_server() -> contextlib.AbstractContextManager[object]:
+    """Even without a dashboard, this server probes the metadata addresses of cloud providers."""
+    from unittest import mock
+
+    return mock.patch("ray._private.node.Node.start_api_server")
+
+
 def _connected() -> bool:
     return "ray" in sys.modules and bool(sys.modules["ray"].is_initialized())
 
@@ -90,8 +138,7 @@ def _embedded(cpus: int, stack: contextlib.ExitStack) -> dict[str, object]:
 
     # The constant was read already if the user's program imported Ray before this.
     stack.enter_context(mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
-    # Even without a dashboard, this server probes the metadata addresses of cloud providers.
-    stack.enter_context(mock.patch("ray._private.node.Node.start_api_server"))
+    stack.enter_context(_without_api_server())
     parent = tempfile.gettempdir()
     parent = parent if len(parent) + len("/ray12345678") <= _LONGEST_TEMPORARY_FOLDER else "/tmp"
     folder = tempfile.TemporaryDirectory(prefix="ray", dir=parent, ignore_cleanup_errors=True)

@@ -22,6 +22,7 @@ from hpc.jobs.casefile import read_table as read_case
 from hpc.jobs.folder import CASE, discard_if_unused, holds_run
 from hpc.jobs.runner import Finished, choose_folder, run
 from hpc.runtime.errors import InputError
+from hpc.sweep.array import prepare_array
 from hpc.sweep.case import MOST_MEMBERS, SweepCase
 
 
@@ -39,6 +40,7 @@ def sweep(
     resume: bool = False,
     quiet: bool = False,
     figures: bool = True,
+    prepare: bool = False,
 ) -> Finished:
     """Do from Python what `hpc sweep` does.
 
@@ -55,6 +57,7 @@ def sweep(
         resume: Keep the folder's members, finish them, and add the new ones.
         quiet: Print no progress.
         figures: Let each member draw its own figures too.
+        prepare: Run nothing, and write what slurm/array.sbatch needs.
     """
     planned = plan_sweep(case, vary, rows, seeds, settings, ranks)
     folder = choose_folder(case, planned, out, resume, "" if _is_sweep(case) else "-sweep")
@@ -66,9 +69,10 @@ def sweep(
             "ranks": ranks or planned.ranks,
             "show": (*show,) or planned.show,
         }
-        return run(
-            planned.model_copy(update=changes), folder, workers=workers, resume=resume, quiet=quiet
-        )
+        planned = planned.model_copy(update=changes)
+        if prepare:
+            return prepare_array(planned, folder, resume)
+        return run(planned, folder, workers=workers, resume=resume, quiet=quiet)
     finally:
         if out is None:
             discard_if_unused(folder)

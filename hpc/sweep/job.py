@@ -16,6 +16,13 @@ from hpc.runtime.resources import usable_cores, usable_memory
 from hpc.sweep.case import MEMBERS, Member, SweepCase, members_of
 
 
+def check_same_sweep(sweep: SweepCase, folder: Path) -> None:
+    """Refuse to continue a sweep whose members could not be resumed."""
+    if (folder / CASE).exists():
+        earlier = load_case(folder).model_dump()["case"]
+        check_same_run(load_case(earlier), load_case(sweep.case), folder)
+
+
 def _run(sweep: SweepCase, run: Run) -> Summary:
     from hpc.runtime.failures import AllFailedError, Failure
     from hpc.runtime.pool import Pool
@@ -23,10 +30,8 @@ def _run(sweep: SweepCase, run: Run) -> Summary:
     from hpc.sweep.results import write_results
 
     members, home = members_of(sweep), run.folder.absolute() / MEMBERS
-    if (run.folder / CASE).exists():
-        earlier = load_case(run.folder).model_dump()["case"]
-        check_same_run(load_case(earlier), load_case(sweep.case), run.folder)
-    waiting = [member for member in members if not _is_done(member, home)]
+    check_same_sweep(sweep, run.folder)
+    waiting = [member for member in members if not is_done(member, home)]
     failures: dict[str, Failure] = {}
     workers = run.workers or _useful_workers(sweep, waiting)
     with (
@@ -75,7 +80,8 @@ def _run_member(ranks: int, figures: bool, home: Path, member: Member) -> None:
     )
 
 
-def _is_done(member: Member, home: Path) -> bool:
+def is_done(member: Member, home: Path) -> bool:
+    """Whether a member has finished, as it is now asked for."""
     folder = home / member.name
     finished = read_status(folder)["state"] == "done" and (folder / SUMMARY).exists()
     return finished and dump_case(load_case(folder)) == dump_case(member.case)

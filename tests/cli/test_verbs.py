@@ -78,4 +78,6 @@ def test_a_missing_gpu_is_never_a_silent_fallback():
 
 def test_doctor_checks_that_ranks_connect():
     assert "connects 2 ranks" in command("doctor").stdout
-    assert command("doctor", prefix=mpiexec(3)).stdout.count("3 ranks are connected") == 1
+    found = " ".join(command("doctor", prefix=mpiexec(3)).stdout.split())
+    assert found.count("3 ranks are connected") == found.count("3 ranks wrote one file") == 1
+    assert not any(Path().iterdir())

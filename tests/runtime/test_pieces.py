@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from hpc.runtime import resources
 from hpc.runtime.clock import next_multiple, reached, step_towards
-from hpc.runtime.decomposition import choose_process_grid, extent, share
+from hpc.runtime.decomposition import allowed_process_grids, extent, share
 from hpc.runtime.errors import InputError
 from hpc.runtime.random import stream, uniform_field
 
@@ -53,16 +53,9 @@ def test_shares_tile_a_range_evenly(length, parts):
     assert np.ptp(list(map(extent, pieces))) <= 1
 
 
-@pytest.mark.parametrize(
-    ("ranks", "expected"), [(2, (1, 2)), (256, (1, 256)), (1024, (4, 256)), (4096, (16, 256))]
-)
-def test_the_second_cut_comes_late_and_stays_inside_a_node(ranks, expected):
-    assert choose_process_grid((2048, 2048, 64), ranks, per_node=min(ranks, 64)) == expected
-
-
 def test_too_many_ranks_are_refused():
     with pytest.raises(InputError, match="cannot be split over 7 ranks"):
-        choose_process_grid((8, 8, 4), 7, per_node=7)
+        allowed_process_grids((8, 8, 4), 7)
 
 
 def test_limits_come_from_the_allocation(tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -27,8 +28,9 @@ SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
 SlurmdParameters=config_overrides
 SchedulerParameters=sched_interval=1,batch_sched_delay=0
-NodeName=n1 NodeHostname=localhost NodeAddr=127.0.0.1 Port=17001 CPUs=2
-NodeName=n2 NodeHostname=localhost NodeAddr=127.0.0.1 Port=17002 CPUs=2
+GresTypes=gpu
+NodeName=n1 NodeHostname=localhost NodeAddr=127.0.0.1 Port=17001 CPUs=2 Gres=gpu:2
+NodeName=n2 NodeHostname=localhost NodeAddr=127.0.0.1 Port=17002 CPUs=2 Gres=gpu:2
 PartitionName=p Nodes=ALL Default=YES State=UP
 """
 
@@ -45,6 +47,9 @@ def slurm():
     folder = Path(tempfile.mkdtemp(prefix="slurm", dir="/tmp"))
     host = socket.gethostname().partition(".")[0]
     (folder / "slurm.conf").write_text(CONFIGURATION.format(host=host, folder=folder))
+    (folder / "gres.conf").write_text(
+        "Name=gpu File=/dev/null\nName=gpu File=/dev/zero\n"
+    )  # Stand-ins.
     os.environ["SLURM_CONF"] = str(folder / "slurm.conf")
     subprocess.run(["mungekey", "-c", "-k", folder / "key"], check=True)
     files = {"key-file": "key", "socket": "munge.sock", "pid-file": "pid", "seed-file": "seed"}
@@ -73,9 +78,11 @@ def submit(script, options, *arguments):
     return output("sbatch", "--parsable", *options.split(), ROOT / "slurm" / script, *arguments)
 
 
-def wait_until_ended(job):
-    """The job's log, once it has completed."""
+def wait_until_ended(job, state="COMPLETED"):
+    """The logs of a job or of an array, once it has ended in this state."""
     wait_for(lambda: not output("squeue", "-h", "-j", job), 400)
-    log = Path(f"slurm-{job}.out").read_text()
-    assert "JobState=COMPLETED" in output("scontrol", "show", "job", job), log
+    log = "".join(path.read_text() for path in Path().glob(f"slurm-{job}[._]*out"))
+    assert set(re.findall(r"JobState=(\w+)", output("scontrol", "show", "job", job))) == {state}, (
+        log
+    )
     return log

@@ -1,0 +1,31 @@
+"""A sweep's members as case files, which the tasks of a batch system's job array run."""
+
+from pathlib import Path
+
+from hpc.io.atomic import write_text
+from hpc.jobs.casefile import dump_case
+from hpc.jobs.folder import SUMMARY, holding
+from hpc.jobs.run import Run
+from hpc.jobs.runner import Finished
+from hpc.runtime.ranks import Ranks
+from hpc.sweep.case import MEMBERS, SweepCase, members_of
+from hpc.sweep.job import check_same_sweep, is_done
+
+CASES, LIST = "cases", "members.txt"
+
+
+def prepare_array(sweep: SweepCase, folder: Path, resume: bool) -> Finished:
+    """Write each member's case and the list of their names. A member without a summary is to do."""
+    members = members_of(sweep)
+    with holding(folder, resume):
+        check_same_sweep(sweep, folder)
+        run = Run(sweep, folder, Ranks())
+        run.begin()
+        (folder / CASES).mkdir(exist_ok=True)
+        for member in members:
+            write_text(folder / CASES / f"{member.name}.toml", dump_case(member.case), False)
+            if not is_done(member, folder / MEMBERS):
+                (folder / MEMBERS / member.name / SUMMARY).unlink(missing_ok=True)
+        write_text(folder / LIST, "".join(f"{member.name}\n" for member in members))
+        run.note(state="prepared")
+    return Finished(folder, {"members": len(members)})
