@@ -1,6 +1,6 @@
 """Repeated messages between ranks, through buffers that are set up once."""
 
-import math
+import itertools
 import weakref
 from typing import Any
 
@@ -56,49 +56,62 @@ class Transpose:
     def __init__(
         self, device: Device, ranks: Ranks, shape: tuple[int, ...], axes: tuple[int, int]
     ) -> None:
+        def part(axis: int) -> Array:
+            length = extent(share(shape[axis], ranks.size, ranks.rank))
+            return device.zeros((*shape[:axis], length, *shape[axis + 1 :]))
+
         self._device, self._ranks = device, ranks
-        self.before = self.after = device.zeros(self._piece(shape, axes[0], ranks.rank)[0])
+        self.before = self.after = part(axes[0])
         if ranks.size > 1:
-            self.after = device.zeros(self._piece(shape, axes[1], ranks.rank)[0])
-            self._before_types = self._datatypes(self.before.shape, axes[1])
-            self._after_types = self._datatypes(self.after.shape, axes[0])
-            own, _ = self._piece(self.before.shape, axes[1], ranks.rank)
-            self._kept = math.prod(own) * device.real.itemsize
+            self.after = part(axes[1])
+            self._before = _Parcels(device, ranks, self.before, axes[1])
+            self._after = _Parcels(device, ranks, self.after, axes[0])
 
     def forward(self) -> None:
         """Fill `after` from `before`."""
         if self._ranks.size > 1:
-            self._swap(self.before, self._before_types, self.after, self._after_types)
+            self._swap(self._before, self._after)
 
     def backward(self) -> None:
         """Fill `before` from `after`."""
         if self._ranks.size > 1:
-            self._swap(self.after, self._after_types, self.before, self._before_types)
+            self._swap(self._after, self._before)
 
-    def _swap(self, source: Array, sent: Any, target: Array, received: Any) -> None:
-        staged = target if isinstance(target, np.ndarray) else np.empty(target.shape, target.dtype)
-        with metered("transpose", self._ranks.size - 1, source.nbytes - self._kept):
-            self._ranks.comm.Alltoallw([self._device.to_host(source), *sent], [staged, *received])
-            if staged is not target:
-                target[...] = self._device.xp.asarray(staged)
+    def _swap(self, source: "_Parcels", target: "_Parcels") -> None:
+        device, flat = self._device, target.flat
+        with metered("transpose", self._ranks.size - 1, sum(source.layout[0]) * flat.itemsize):
+            for piece, parcel in source.copies:
+                parcel[...] = piece
+            staged = flat if isinstance(flat, np.ndarray) else np.empty(flat.shape, flat.dtype)
+            sent = device.to_host(source.flat)
+            self._ranks.comm.Alltoallv([sent, source.layout], [staged, target.layout])
+            if staged is not flat:
+                flat[...] = device.xp.asarray(staged)
+            for piece, parcel in target.copies:
+                piece[...] = parcel
+            target.own[...] = source.own
 
-    def _piece(self, shape: tuple[int, ...], axis: int, rank: int) -> tuple[Any, Any]:
-        piece = share(shape[axis], self._ranks.size, rank)
-        sizes, starts = list(shape), [0] * len(shape)
-        sizes[axis], starts[axis] = extent(piece), piece.start
-        return tuple(sizes), starts
 
-    def _datatypes(self, shape: tuple[int, ...], axis: int) -> Any:
-        """Counts, displacements and types that cut a local array into each rank's piece."""
-        element = mpi().Datatype.fromcode(self._device.real.char)
-        pieces = [self._piece(shape, axis, rank) for rank in range(self._ranks.size)]
-        counts = [int(all(sizes)) for sizes, _ in pieces]
-        kinds = [
-            (element.Create_subarray(shape, *piece) if count else element.Dup()).Commit()
-            for piece, count in zip(pieces, counts, strict=True)
+class _Parcels:
+    """An array's piece for each other rank, in one flat buffer.
+
+    Copying them there is over twice as fast as MPI's own strided types. An array that is cut along
+    its first axis is its own buffer.
+    """
+
+    def __init__(self, device: Device, ranks: Ranks, array: Array, axis: int) -> None:
+        cuts = (share(array.shape[axis], ranks.size, rank) for rank in range(ranks.size))
+        pieces = [array[(slice(None),) * axis + (cut,)] for cut in cuts]
+        counts = [piece.size * (rank != ranks.rank) for rank, piece in enumerate(pieces)]
+        spaces = counts if axis else [piece.size for piece in pieces]
+        *starts, total = itertools.accumulate(spaces, initial=0)
+        self.own, self.layout = pieces[ranks.rank], (counts, starts)
+        self.flat = device.zeros((total,)) if axis else array.reshape(-1)
+        self.copies = [
+            (piece, self.flat[start : start + count].reshape(piece.shape))
+            for piece, start, count in zip(pieces, starts, counts, strict=True)
+            if axis and count
         ]
-        _free_with(self, kinds)
-        return (counts, [0] * len(counts)), kinds
 
 
 def _free_with(owner: object, handles: list[Any]) -> None:

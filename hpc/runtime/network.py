@@ -37,9 +37,8 @@ class Network(NamedTuple):
     ranks_per_node: int = 64
     latency: float = 2e-6
     node_bandwidth: float = 25e9
-    local_latency: float = 0.5e-6
-    local_bandwidth: float = 5e9
-    """For each rank, within a node."""
+    local_bandwidth: float = 2e9
+    """For each rank within a node, packing included, as measured between two cores."""
 
     def seconds(self, traffic: Iterable[Traffic]) -> float:
         """The time of a step's messages."""
@@ -47,12 +46,10 @@ class Network(NamedTuple):
 
     def _seconds(self, traffic: Traffic) -> float:
         remote = self._remote_share(traffic)
-        latency = remote * self.latency + (1 - remote) * self.local_latency
-        if traffic.kind == "reduction":
-            latency *= math.log2(traffic.ring.size)
+        hops = math.log2(traffic.ring.size) if traffic.kind == "reduction" else 1
         link = self.node_bandwidth / self.ranks_per_node
         per_byte = remote / link + (1 - remote) / self.local_bandwidth
-        return traffic.messages * latency + traffic.size * per_byte
+        return traffic.messages * hops * self.latency + traffic.size * per_byte
 
     def _remote_share(self, traffic: Traffic) -> float:
         """Of the messages of a node's ranks, those that leave it."""

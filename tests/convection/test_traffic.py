@@ -44,7 +44,7 @@ def test_sixteen_ranks_send_what_the_model_says_and_agree_with_one():
 
 
 def test_only_what_leaves_a_node_shares_its_link():
-    network = Network(64, latency=0, local_latency=0, local_bandwidth=np.inf)
+    network = Network(64, latency=0, local_bandwidth=np.inf)
     whole = 1e6 * 64 / 25e9
 
     def seconds(kind, size, stride):
