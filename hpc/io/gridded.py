@@ -1,0 +1,274 @@
+"""The one reader of users' gridded files: NetCDF-3, NetCDF-4 and plain HDF5, through xarray.
+
+Opening a file reads its header alone. Every failure is an `InputError` that names the cause.
+"""
+
+import re
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal, Self, TypeAlias
+
+import h5py
+import numpy as np
+import xarray as xr
+from numpy.typing import DTypeLike, NDArray
+
+from hpc.runtime.errors import InputError
+
+Axis: TypeAlias = Literal["time", "latitude", "longitude"]
+_NAMES: dict[Axis, str] = {
+    "time": r"t|times?|date|valid_time|time_counter|ocean_time",
+    "latitude": r"lats?|latitudes?|nav_lat|xlat",
+    "longitude": r"lons?|long|longitudes?|nav_lon|xlong",
+}
+_UNITS: dict[Axis, str] = {
+    "time": r"\w+ since .*",
+    "latitude": r"degrees?[_ ]?n(orth)?",
+    "longitude": r"degrees?[_ ]?e(ast)?",
+}
+_UNWRITTEN = 9.9e36
+"""NetCDF fills floats that were never written with 9.97e36, and says so in no attribute."""
+
+
+@dataclass(frozen=True)
+class Field:
+    """One variable of an open file. Values stay on disk until `read` asks for them."""
+
+    path: Path
+    array: xr.DataArray
+    """Lazy, with its coordinates and attributes. Its times are the file's own numbers."""
+
+    @property
+    def name(self) -> str:
+        """As the file spells it."""
+        return str(self.array.name)
+
+    @property
+    def units(self) -> str:
+        """Empty if the file states none."""
+        return str(self.array.attrs.get("units", ""))
+
+    @property
+    def dims(self) -> tuple[str, ...]:
+        """The names of the dimensions, in order."""
+        return tuple(map(str, self.array.dims))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The length of each dimension."""
+        return self.array.shape
+
+    def coordinate(self, axis: Axis) -> xr.DataArray | None:
+        """Time, latitude or longitude, known by its standard name, its units or its name."""
+        candidates: list[xr.DataArray] = list(self.array.coords.values())
+        candidates.sort(key=lambda each: each.name not in self.dims)
+        candidates += [self.array[name] for name in self.dims if name not in self.array.coords]
+        for candidate in candidates:
+            if (
+                candidate.attrs.get("standard_name") == axis
+                or re.fullmatch(_UNITS[axis], _plain(candidate.attrs.get("units", "")))
+                or re.fullmatch(_NAMES[axis], _plain(candidate.name))
+            ):
+                return candidate
+        return None
+
+    def dimension(self, axis: Axis) -> str | None:
+        """The dimension along which that coordinate runs, if it runs along exactly one."""
+        found = self.coordinate(axis)
+        return str(found.dims[0]) if found is not None and found.ndim == 1 else None
+
+    def degrees(self, axis: Literal["latitude", "longitude"]) -> NDArray[np.float64]:
+        """Latitudes or longitudes in the file's order; two-dimensional on a curvilinear grid."""
+        found = self._needed(axis)
+        if found.name not in self.array.coords:
+            raise InputError(f"{self.path} gives no values for its dimension {found.name}.")
+        values = np.asarray(found, np.float64)
+        if np.any(abs(values) > (90.001 if axis == "latitude" else 720)):
+            raise InputError(f"{self.path}: {found.name} is not a {axis} in degrees.")
+        return values
+
+    def times(self) -> NDArray[Any]:
+        """datetime64; cftime dates in other calendars; or numbers, if the units name no date."""
+        found = self._needed("time")
+        units, values = str(found.attrs.get("units", "")).strip(), np.atleast_1d(found)
+        with _explained(self.path, f"has times that cannot be read as '{units}'"):
+            if values.dtype.kind in "SUO":
+                return values.astype(str).astype("datetime64[s]")
+            if np.isnan(values).any():
+                raise ValueError("some are missing")
+            if " since " not in units.lower():
+                return values.astype(np.float64)
+            return _dates(values, units, _plain(found.attrs.get("calendar", "standard")))
+
+    def select(self, choices: Mapping[str, float | str]) -> Self:
+        """Without some dimensions, each taken at one value of its coordinate: {"level": 500}."""
+        array = self.array
+        for name, value in choices.items():
+            dimension = _find(name, map(str, array.dims), f"{self.path}: {self.name}", "dimension")
+            labels = np.asarray(array[dimension])
+            if isinstance(value, str) or labels.dtype.kind not in "iuf":
+                (matches,) = np.nonzero(labels.astype(str) == str(value))
+            else:
+                (matches,) = np.nonzero(np.isclose(labels, value, rtol=1e-6, atol=0))
+            if not len(matches):
+                offered = np.array2string(labels, threshold=20)
+                raise InputError(f"{self.path}: {dimension} has no {value}, only {offered}.")
+            array = array.isel({dimension: matches[0]})
+        return replace(self, array=array)
+
+    def transposed(self, *dims: str) -> Self:
+        """With these dimensions first, and the others after them as they were."""
+        return replace(self, array=self.array.transpose(*dims, ...))
+
+    def read(self, index: Any = ..., dtype: DTypeLike = np.float64) -> NDArray[Any]:
+        """The values at a NumPy index, unpacked, as floats with NaN where they are missing.
+
+        Lists index each dimension on its own, as in xarray. The caller may change the result.
+        """
+        if self.array.dtype.kind not in "biuf":
+            raise InputError(
+                f"{self.path}: {self.name} holds {self.array.dtype}, not real numbers."
+            )
+        part = self.array.variable[index]
+        with _explained(self.path, f"is damaged or cut short in {self.name}"):
+            values = np.require(part.values, dtype, ["W", "C"])
+        low, high = self._valid_range()
+        if values.size and not low <= values.min() <= values.max() <= high:
+            values[(values < low) | (values > high)] = np.nan
+        return values
+
+    def _valid_range(self) -> tuple[float, float]:
+        """Bounds that are integers count packed values; others count unpacked ones."""
+        attributes, packing = self.array.attrs, self.array.encoding
+        bounds = [-_UNWRITTEN, _UNWRITTEN]
+        scale, offset = float(packing.get("scale_factor", 1)), float(packing.get("add_offset", 0))
+        given = np.ravel(attributes.get("valid_range", []))
+        if len(given) != 2:
+            given = np.array([attributes.get("valid_min"), attributes.get("valid_max")], object)
+        for side, bound in enumerate(given):
+            kind = np.asarray(bound).dtype.kind
+            if kind in "iu" and "_Unsigned" not in packing:
+                bounds[side if scale > 0 else 1 - side] = offset + scale * float(bound)
+            elif kind == "f":
+                bounds[side] = float(bound)
+        # Unpacking rounds, and must not push a value at a bound beyond it.
+        margin = abs(scale) / 2 if "scale_factor" in packing else 0.0
+        return bounds[0] - margin, bounds[1] + margin
+
+    def _needed(self, axis: Axis) -> xr.DataArray:
+        found = self.coordinate(axis)
+        if found is None:
+            raise InputError(
+                f"{self.path}: {self.name} has no {axis}; its dimensions are "
+                f"{', '.join(self.dims) or 'none'}. Name one '{axis}', or give it CF units."
+            )
+        return found
+
+
+@dataclass(frozen=True)
+class Gridded:
+    """An open file, to use in a `with` block."""
+
+    path: Path
+    groups: dict[str, xr.Dataset]
+
+    @property
+    def names(self) -> list[str]:
+        """The variables other than coordinates; "group/name" for those within a group."""
+        return [name for name, (group, key) in self._index().items() if key in group.data_vars]
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        """The file's own attributes."""
+        return {str(key): value for key, value in self.groups["/"].attrs.items()}
+
+    def __contains__(self, name: str) -> bool:
+        return _plain(name) in map(_plain, self._index())
+
+    def field(self, name: str) -> Field:
+        """A variable or coordinate by its name, in any case."""
+        index = self._index()
+        group, key = index[_find(name, index, str(self.path), "variable")]
+        return Field(self.path, group[key])
+
+    def close(self) -> None:
+        """Release the file."""
+        for group in self.groups.values():
+            group.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _index(self) -> dict[str, tuple[xr.Dataset, str]]:
+        return {
+            f"{where}/{key}".lstrip("/"): (group, str(key))
+            for where, group in self.groups.items()
+            for key in group.variables
+        }
+
+
+def open_gridded(path: Path | str) -> Gridded:
+    """Open a file on disk, whatever its suffix, without reading its values."""
+    path = Path(path)
+    if not path.is_file():
+        raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
+    options: dict[str, Any] = {"decode_times": False, "decode_timedelta": False, "cache": False}
+    problem = "is not a whole NetCDF-3, NetCDF-4 or HDF5 file"
+    with _explained(path, problem):
+        if h5py.is_hdf5(path):
+            groups = xr.open_groups(path, engine="h5netcdf", phony_dims="sort", **options)
+            return Gridded(path, groups)
+        with path.open("rb") as stream:
+            if stream.read(4) not in (b"CDF\1", b"CDF\2"):
+                raise ValueError("unpack it if it is compressed; convert GRIB, HDF4 and CDF-5")
+        return Gridded(path, {"/": xr.open_dataset(path, engine="scipy", **options)})
+
+
+def _dates(values: NDArray[Any], units: str, calendar: str) -> NDArray[Any]:
+    step, origin = re.split(" since ", units, maxsplit=1, flags=re.IGNORECASE)
+    months = {"month": 1, "year": 12}.get(_plain(step).removesuffix("s"))
+    if months is None:
+        calendar = {"360": "360_day", "365": "365_day"}.get(calendar, calendar)
+        coded = xr.Variable("time", values, {"units": f"{step} since {origin}"})
+        coded.attrs["calendar"] = calendar
+        return np.asarray(xr.coders.CFDatetimeCoder().decode(coded).values)
+    # Whoever counts in months means the calendar's, which xarray leaves alone.
+    year, month, day = [*map(int, re.findall(r"\d+", origin)), 1, 1][:3]
+    whole, part = np.divmod(values * months + 1e-6, 1)
+    first = np.datetime64(f"{year:04d}-{month:02d}") + whole.astype("timedelta64[M]")
+    days = (min(day, 28) - 1 + 28 * part).astype("timedelta64[D]")
+    return np.asarray(first + days, "datetime64[s]")
+
+
+def _plain(name: object) -> str:
+    return str(name).strip().lstrip("/").casefold()
+
+
+def _find(name: str, known: Iterable[str], owner: str, kind: str) -> str:
+    known = list(known)
+    matches = [name] if name in known else [k for k in known if _plain(k) == _plain(name)]
+    if len(matches) > 1:
+        raise InputError(f"{owner} has both {' and '.join(matches)}: spell {name} as one of them.")
+    if not matches:
+        raise InputError(f"{owner} has no {kind} '{name}'; it has: {', '.join(known) or 'none'}.")
+    return matches[0]
+
+
+@contextmanager
+def _explained(path: Path, problem: str) -> Iterator[None]:
+    """The libraries raise many kinds of error on a bad file, and warn about harmless things."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except PermissionError:
+        raise InputError(f"There is no permission to read {path}.") from None
+    except BlockingIOError:
+        raise InputError(f"{path} is locked: another program is writing it.") from None
+    except (OSError, ValueError, TypeError, LookupError, OverflowError, RuntimeError) as error:
+        raise InputError(f"{path} {problem} ({error}).") from None
