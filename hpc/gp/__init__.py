@@ -6,9 +6,15 @@ from typing import TYPE_CHECKING, Any
 from hpc.runtime.extras import require
 
 if TYPE_CHECKING:
+    from hpc.gp.multifidelity import Fidelity as Fidelity
+    from hpc.gp.multifidelity import MultiFidelity as MultiFidelity
     from hpc.gp.regressor import GaussianProcess as GaussianProcess
 
-_HOMES = {"GaussianProcess": "regressor"}
+_HOMES = {
+    "GaussianProcess": "regressor",
+    "MultiFidelity": "multifidelity",
+    "Fidelity": "multifidelity",
+}
 __all__ = list(_HOMES)
 
 

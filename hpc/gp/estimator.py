@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy import special
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -18,7 +18,6 @@ from hpc.runtime.device import DeviceName
 from hpc.runtime.errors import InputError
 from hpc.runtime.torch_device import torch_device
 
-Z_95 = float(special.ndtri(0.975))
 _PREDICTED_TOGETHER = 2048
 
 
@@ -91,7 +90,13 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError("All sets of training data must have the same outputs.")
         return rows, targets
 
-    def _tensor(self, values: Floats) -> Tensor:
+    def _checked_single(self, x: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
+        rows, targets = self._checked(x, y)
+        if targets.shape[1] > 1:
+            raise InputError(f"{type(self).__name__} takes one target at a time.")
+        return rows, targets
+
+    def _tensor(self, values: NDArray[Any]) -> Tensor:
         return torch.tensor(np.ascontiguousarray(values), device=torch_device(self.device))
 
 

@@ -44,6 +44,13 @@ class Exact(Process):
         factor = factorise(covariance)
         return factor, torch.cholesky_solve(departures, factor)
 
+    @cached_property
+    def spectrum(self) -> tuple[Tensor, Tensor]:
+        """The eigenvalues and eigenvectors of the kernel's matrix, without the noise."""
+        x = self.data.x
+        values, vectors = torch.linalg.eigh(self.kernel.matrix(self.theta, x, x))
+        return values.clamp(min=1e-13 * values[-1].item()), vectors
+
     def misfit(self) -> Tensor:
         """The negative log marginal likelihood, but for a constant."""
         value: Tensor = _Misfit.apply(*self.system(self.data))  # type: ignore[no-untyped-call]

@@ -96,9 +96,11 @@ class Term:
 @stored("kernel")
 @dataclass(frozen=True)
 class Kernel:
-    """A sum of terms, and a constant of unit variance, which stands for an unknown mean."""
+    """A sum of terms, and a constant."""
 
     terms: tuple[Term, ...]
+    constant: float = 1.0
+    """The variance of an unknown mean."""
 
     @property
     def unknowns(self) -> list[Unknown]:
@@ -115,7 +117,7 @@ class Kernel:
 
     def matrix(self, theta: Tensor, a: Tensor, b: Tensor) -> Tensor:
         """The covariance between each row of a and each row of b."""
-        total = a.new_ones(())
+        total = a.new_tensor(self.constant)
         for term, variance, lengths in self.parts(theta):
             total = torch.addcmul(total, variance, term.correlation(lengths, a, b))
         return total

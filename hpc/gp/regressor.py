@@ -2,7 +2,6 @@
 
 from typing import Any, Self
 
-import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
@@ -66,19 +65,15 @@ class GaussianProcess(Estimator):
         """Learn from [row, input] and [row] or [row, output] arrays."""
         x, y = self._checked(x, y)
         kept = without_copies(x, y)
-        self.inputs_ = Standard.of(x[kept])
+        self.inputs_ = self._scaling(x[kept])
         (self.outputs_,) = components_of([y[kept]], self.components)
         rows = self._tensor(self.inputs_(x[kept]))
         targets = self._tensor(self.outputs_.encode(y[kept]))
-        trend = (Term("linear", x.shape[1], isotropic=True),) * self.linear
-        kernels = [
-            Kernel((Term(shape, x.shape[1], self.isotropic), *trend))
-            for shape in shapes_of(self.kernel)
-        ]
+        kernels = [self._kernel(shape, x.shape[1]) for shape in shapes_of(self.kernel)]
         search = Search(self.restarts, self.random_state or 0, self.sparse, self.neighbours)
         blocks = [targets] if self.shared else torch.split(targets, 1, dim=1)
         self.processes_ = [train(kernels, Observations(rows, each), search) for each in blocks]
-        self._calibrate()
+        self.calibration_ = calibration(*self.outputs_.spread(*held_out(self.processes_)))
         return self
 
     def mean_tensor(self, x: Tensor) -> Tensor:
@@ -87,11 +82,12 @@ class GaussianProcess(Estimator):
         coefficients = torch.cat([each.predict_mean(scaled) for each in self.processes_], 1)
         return self._tensor(self.outputs_.centre) + coefficients @ self._tensor(self.outputs_.basis)
 
-    def _calibrate(self) -> None:
-        checks = [held_out(process) for process in self.processes_]
-        self.calibration_ = np.concatenate(
-            [calibration(e.cpu().numpy(), v.cpu().numpy()[:, None]) for e, v in checks]
-        )
+    def _scaling(self, x: Floats) -> Standard:
+        return Standard.of(x)
+
+    def _kernel(self, shape: str, columns: int) -> Kernel:
+        trend = (Term("linear", columns, isotropic=True),) * self.linear
+        return Kernel((Term(shape, columns, self.isotropic), *trend))
 
     def _predict(self, x: Floats, with_variance: bool) -> tuple[Floats, Any]:
         if not with_variance:
@@ -103,7 +99,7 @@ class GaussianProcess(Estimator):
             variances.append((variance + process.noise)[:, None].expand_as(mean))
         return (
             self.outputs_.mean(torch.cat(means, 1).cpu().numpy()),
-            self.outputs_.variance(self.calibration_ * torch.cat(variances, 1).cpu().numpy()),
+            self.outputs_.variance(torch.cat(variances, 1).cpu().numpy(), self.calibration_),
         )
 
     def __sklearn_tags__(self) -> Any:

@@ -52,9 +52,13 @@ class Components:
         """The outputs that have these coefficients."""
         return self.centre + coefficients @ self.basis
 
-    def variance(self, variances: Floats) -> Floats:
-        """The outputs' variances, from those of independent coefficients."""
-        return variances @ self.basis**2 + self.unexplained
+    def variance(self, variances: Floats, factors: Floats) -> Floats:
+        """The outputs' variances, from those of independent coefficients and a calibration."""
+        return factors * (variances @ self.basis**2) + self.unexplained
+
+    def spread(self, errors: Floats, variances: Floats) -> tuple[Floats, Floats]:
+        """The errors of coefficients and their variances, as those of the outputs."""
+        return errors @ self.basis, variances @ self.basis**2
 
 
 def components_of(levels: Sequence[Floats], keep: int | float | None) -> list[Components]:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from hpc.gp.exact import Exact
 from hpc.gp.kernels import Kernel
-from hpc.gp.optimise import Minimum, Unknown, most_probable, starting_point
+from hpc.gp.optimise import Floats, Minimum, Unknown, most_probable, starting_point
 from hpc.gp.process import NOISE, RHO, Observations, Process
 from hpc.gp.vecchia import SAMPLED_ROWS, Vecchia
 from hpc.runtime.errors import InputError
@@ -74,12 +74,16 @@ def refine(process: Exact, data: Observations) -> Exact:
     return moved.at(_improve(moved).theta)
 
 
-def held_out(process: Process) -> tuple[Tensor, Tensor]:
-    """Errors and their predicted variances, with each row left out in turn.
+def held_out(processes: Sequence[Process]) -> tuple[Floats, Floats]:
+    """[row, output] errors and their predicted variances, with each row left out in turn."""
+    checks = [_held_out(process) for process in processes]
+    errors = torch.cat([error for error, _ in checks], 1)
+    variances = torch.cat([variance[:, None].expand_as(error) for error, variance in checks], 1)
+    return errors.cpu().numpy(), variances.cpu().numpy()
 
-    Parameters that were tuned on few rows flatter those rows, so they are then tuned again
-    without the row's fold.
-    """
+
+def _held_out(process: Process) -> tuple[Tensor, Tensor]:
+    """Parameters that were tuned on few rows flatter them, so they are tuned again by fold."""
     count = len(process.data)
     is_pinned = count > _ROWS_THAT_PIN_A_PARAMETER * len(process.theta) or count > 300
     if not isinstance(process, Exact) or is_pinned or count < 2 * _FOLDS:

@@ -19,6 +19,13 @@ JOBS = {
         "Spin ice by parallel tempering, on MPI",
     ),
     "abc": ("hpc.bayes.job:JOB", "Approximate Bayesian computation for any simulator, on a pool"),
+    "gp.multifidelity": ("hpc.gp.job:JOB", "Gaussian processes across fidelities"),
+    "eo.retrieve": (
+        "hpc.eo.job:RETRIEVE",
+        "A parameter from spectra, by data and physics together",
+    ),
+    "eo.emulate": ("hpc.eo.job:EMULATE", "An active emulator of any model or job, on a pool"),
+    "eo.population": ("hpc.eo.job:POPULATION", "The distribution of parameters behind spectra"),
     "sweep": ("hpc.sweep.job:JOB", "Any job over values and seeds, on a pool; see hpc sweep"),
 }
 

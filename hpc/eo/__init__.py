@@ -1,0 +1,41 @@
+"""Physics-aware retrieval for Earth observation (sections 3.1 to 3.5 of its paper).
+
+`joint.py` is A1, `mmd.py` A2, `hsic.py` A3, `emulator.py` B1 and `population.py` C1.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from hpc.runtime.extras import require
+
+if TYPE_CHECKING:
+    from hpc.eo.canopy import Bands as Bands
+    from hpc.eo.canopy import Prosail as Prosail
+    from hpc.eo.emulator import Emulator as Emulator
+    from hpc.eo.emulator import emulate as emulate
+    from hpc.eo.forward import simulate as simulate
+    from hpc.eo.hsic import HsicRidge as HsicRidge
+    from hpc.eo.joint import JointGP as JointGP
+    from hpc.eo.mmd import MmdRidge as MmdRidge
+    from hpc.eo.population import learn_population as learn_population
+
+_HOMES = {
+    "Bands": "canopy",
+    "Prosail": "canopy",
+    "simulate": "forward",
+    "JointGP": "joint",
+    "MmdRidge": "mmd",
+    "HsicRidge": "hsic",
+    "Emulator": "emulator",
+    "emulate": "emulator",
+    "learn_population": "population",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use: checking a case does not need torch."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'hpc.eo' has no attribute {name!r}")
+    require("prosail" if name == "Prosail" else "torch")
+    return getattr(import_module(f"hpc.eo.{_HOMES[name]}"), name)

@@ -1,0 +1,88 @@
+"""The jobs `eo.retrieve`, `eo.emulate` and `eo.population`."""
+
+from pathlib import Path
+
+from hpc.eo.case import EmulateCase, ForwardModel, PopulationCase, RetrieveCase
+from hpc.gp.job import BYTES_A_TABLE_BYTE, WORKING_BYTES, bytes_of, check_torch
+from hpc.jobs.job import Estimate, Job, Resources, Summary
+from hpc.jobs.run import Run
+from hpc.runtime.extras import require
+
+_PROSAIL_SECONDS, _FITTING_SECONDS, _BYTES_A_SIMULATION = 1e-3, 30.0, 500
+
+
+def _retrieve(case: RetrieveCase, run: Run) -> Summary:
+    from hpc.eo.retrieve_run import run_retrieve
+
+    return run_retrieve(case, run)
+
+
+def _emulate(case: EmulateCase, run: Run) -> Summary:
+    from hpc.eo.emulate_run import run_emulate
+
+    return run_emulate(case, run)
+
+
+def _population(case: PopulationCase, run: Run) -> Summary:
+    from hpc.eo.population_run import run_population
+
+    return run_population(case, run)
+
+
+def _draw(folder: Path) -> list[Path]:
+    from hpc.eo.figures import draw
+
+    return draw(folder)
+
+
+def _estimate(
+    forward: ForwardModel, count: int, read: int, resources: Resources, size_key: str
+) -> Estimate:
+    """For so many simulations, and tables of so many bytes."""
+    check_torch(resources)
+    notes, seconds = {"simulations": f"at most {count:,}"}, _FITTING_SECONDS + 2e-6 * read
+    if count and forward.model == "prosail":
+        require("prosail")
+        seconds += count * _PROSAIL_SECONDS
+    elif count:
+        notes["model"] = f"adds up to {count / 3600:.3g} core-hours for each second that it takes"
+    memory = WORKING_BYTES + BYTES_A_TABLE_BYTE * read
+    return Estimate(memory, 10**7 + count * _BYTES_A_SIMULATION, seconds / 3600, size_key, notes)
+
+
+def _estimate_retrieve(case: RetrieveCase, resources: Resources) -> Estimate:
+    read = bytes_of([case.data, case.simulations, case.unlabelled, case.test])
+    return _estimate(case.forward, case.table.count * case.simulates, read, resources, "the rows")
+
+
+def _estimate_emulate(case: EmulateCase, resources: Resources) -> Estimate:
+    tests = max(10, case.simulations // 5) if case.test_points is None else case.test_points
+    count = 0 if case.model else case.simulations + tests
+    return _estimate(case.forward, count, 0, resources, "simulations")
+
+
+def _estimate_population(case: PopulationCase, resources: Resources) -> Estimate:
+    read = bytes_of([case.spectra])
+    spectra = min(read // 50, 10_000) if case.spectra else case.truth.count
+    count = case.emulator.simulations if case.emulate else (3 * case.draws + 50) * spectra
+    count = 0 if case.model else count + spectra * (not case.spectra)
+    return _estimate(case.forward, count, read, resources, "draws")
+
+
+RETRIEVE = Job(
+    RetrieveCase,
+    _retrieve,
+    _draw,
+    _estimate_retrieve,
+    pooled=True,
+    resumable=("test", "apply", "folds"),
+)
+EMULATE = Job(
+    EmulateCase,
+    _emulate,
+    _draw,
+    _estimate_emulate,
+    pooled=True,
+    resumable=("tolerance", "simulations", "test_points", "apply"),
+)
+POPULATION = Job(PopulationCase, _population, _draw, _estimate_population, pooled=True)

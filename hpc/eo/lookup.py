@@ -1,0 +1,83 @@
+"""Tables that the forward model makes for `eo.retrieve`: simulations, and a synthetic campaign."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from hpc.eo.assembly import Assembled, assemble, describe
+from hpc.eo.case import RetrieveCase
+from hpc.eo.forward import Floats, Simulator, simulating, with_sensor_noise
+from hpc.gp.assessment import Assessment
+from hpc.gp.columns import Sample
+from hpc.io.tables import write_table
+from hpc.jobs.job import Summary
+from hpc.jobs.registry import suggestion
+from hpc.jobs.run import Run
+from hpc.runtime.errors import InputError
+from hpc.runtime.random import stream
+
+_CAMPAIGN, _TESTS, _GAIN_ERROR = 60, 200, 0.05
+
+
+def made_by_forward_model(case: RetrieveCase, assessment: Assessment) -> tuple[Sample, Summary]:
+    """The training simulations, which also go to simulations.csv."""
+    run, columns, count = assessment.run, assessment.columns, case.table.count
+    model = _model(case)
+    _places(columns.inputs, model.outputs or columns.inputs, "output")
+    with model.simulator(run) as simulator:
+        simulator.report = lambda done: assessment.step(
+            f"{done} of {count} simulations", done / count / 2
+        )
+        points, spectra = _noisy(case, simulator, count, "table")
+        summary = describe(simulator, run)
+    names, values = [*model.box.names, *simulator.outputs], np.hstack([points, spectra])
+    write_table(run.folder / "simulations.csv", names, values.tolist())
+    x = columns.x(lambda name: spectra[:, _places([name], simulator.outputs, "output")[0]])
+    y = columns.y(lambda name: points[:, _places([name], model.box.names, "parameter")[0]])
+    usable = np.isfinite(np.hstack([x, y])).all(1)
+    if not usable.all():
+        run.say(f"Left out {np.sum(~usable)} simulations that have no logarithm.")
+    return Sample(x, y, np.zeros_like(x))[usable], summary
+
+
+def with_synthetic_tables(case: RetrieveCase, run: Run) -> RetrieveCase:
+    """A campaign in the lowest quarter of the target's range and a test set in all of it, if asked."""
+    if not case.synthetic:
+        return case
+    model = _model(case)
+    run.begin()
+    run.say("The data are synthetic: simulations, seen by a sensor with errors in its gains.")
+    with simulating(model.forward, model.box, workers=1) as simulator:
+        points, spectra = _noisy(case, simulator, 4 * _CAMPAIGN + _TESTS, "campaign")
+    gains = 1 + _GAIN_ERROR * stream(case.seed, "gains").standard_normal(spectra.shape[1])
+    target = points[:, _places(case.target, model.box.names, "parameter")[0]]
+    rows, names = np.c_[gains * spectra, target], [*simulator.outputs, *case.target]
+    data, test = run.folder / "synthetic_data.csv", run.folder / "synthetic_test.csv"
+    write_table(test, names, rows[:_TESTS].tolist())
+    write_table(data, names, rows[_TESTS:][target[_TESTS:] < np.quantile(target, 0.25)].tolist())
+    return case.model_copy(update={"data": data, "test": case.test or test})
+
+
+def _model(case: RetrieveCase) -> Assembled:
+    model = assemble(case.forward, case.format, case.seed, vary_all=True)
+    _places(case.target, model.box.names, "parameter")
+    return model
+
+
+def _noisy(case: RetrieveCase, simulator: Simulator, count: int, key: str) -> tuple[Floats, Floats]:
+    points, spectra = simulator.successes(simulator.box.hypercube(count, stream(case.seed, key)))
+    is_prosail, table = case.forward.model == "prosail", case.table
+    additive = 0.01 * is_prosail if table.additive_noise is None else table.additive_noise
+    relative = 0.02 * is_prosail if table.relative_noise is None else table.relative_noise
+    return points, with_sensor_noise(spectra, additive, relative, stream(case.seed, key, "noise"))
+
+
+def _places(wanted: Iterable[str], names: Sequence[str], kind: str) -> list[int]:
+    plain = [name.casefold() for name in names]
+    for name in wanted:
+        if name.casefold() not in plain:
+            raise InputError(
+                f"The forward model has no {kind} {name}.{suggestion(name, names)[:300]} See "
+                "`inputs`, `target` and forward.responses, or name a table as `simulations`."
+            )
+    return [plain.index(name.casefold()) for name in wanted]

@@ -1,0 +1,156 @@
+"""Running `eo.population`."""
+
+import contextlib
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from hpc.eo.assembly import assemble, describe
+from hpc.eo.case import PopulationCase
+from hpc.eo.emulate_run import built, outcome
+from hpc.eo.emulator import Emulator
+from hpc.eo.forward import Floats, Simulator
+from hpc.eo.population import Population, check_problem, learn_population
+from hpc.gp.assessment import MODEL, check_stop
+from hpc.io import store
+from hpc.io.labels import labels_of
+from hpc.io.store import Variable
+from hpc.io.tables import Table, read_table, write_table
+from hpc.jobs.folder import RESULT
+from hpc.jobs.job import Summary
+from hpc.jobs.run import Run
+from hpc.runtime.errors import InputError
+from hpc.runtime.random import stream
+
+_MOST_OUTSIDE = 0.05
+
+
+def run_population(case: PopulationCase, run: Run) -> Summary:
+    """Learn the prior and the posteriors, through an emulator unless the case says otherwise."""
+
+    def report(detail: str, share: float) -> None:
+        run.report(min(share, 0.999), 1, detail)
+        check_stop(run)
+
+    table = read_table(case.spectra, case.format, case.forward.outputs) if case.spectra else None
+    summary, truth = {}, None
+    forward: Any
+    with contextlib.ExitStack() as stack:
+        if case.model:
+            forward = Emulator.load(
+                case.model / MODEL if case.model.is_dir() else case.model, run.device
+            )
+            assert table
+            table, spectra = _observed(case, table, forward.names_, len(forward.box_.names))
+            run.begin()
+        else:
+            model = assemble(case.forward, case.format, case.seed)
+            if table and model.outputs:
+                _observed(case, table, model.outputs, len(model.box.names))
+            # Without an emulator, the spectra decide where the model is run.
+            cells = table.cells.to_csv() if table and not case.emulate else ""
+            simulator = stack.enter_context(
+                model.simulator(run, hashlib.sha256(cells.encode()).hexdigest())
+            )
+            aside = replace(simulator, label="data")
+            if table:
+                aside.run(
+                    model.box.hypercube(0 if model.outputs else 3, stream(case.seed, "probe"))
+                )
+                table, spectra = _observed(
+                    case, table, model.outputs or aside.outputs, len(model.box.names)
+                )
+            else:
+                truth, spectra = _synthetic(case, aside, run)
+            if case.emulate:
+                forward, *_ = built(case.emulator, simulator, run, lambda d, s: report(d, s / 2))
+                summary["emulator"] = outcome(case.emulator, forward, run)
+            else:
+                forward = _direct(simulator)
+        if table and (dropped := table.report()):
+            run.say(dropped)
+        found = learn_population(
+            spectra,
+            forward,
+            case.forward.parameters or None,
+            device=run.device,
+            progress=lambda share: report("learning", (1 + share) / 2),
+            **case.model_dump(include={"method", "noise", "draws", "seed"}),
+        )
+        if not case.model:
+            summary |= describe(simulator, run)
+    run.report(1, 1, "done")
+    rows = table.cells.index if table else np.arange(len(spectra)) + 2
+    return _record(found, list(rows), truth, run) | summary
+
+
+def _observed(
+    case: PopulationCase, table: Table, bands: Sequence[str], parameters: int
+) -> tuple[Table, Floats]:
+    table = table.complete(*bands)
+    spectra = np.column_stack([table.numbers(name) for name in bands])
+    check_problem(spectra.shape, parameters, case.noise)
+    if case.forward.model == "prosail" and not case.model and np.median(spectra) > 1:
+        raise InputError(f"{table.path}: reflectances must be from 0 to 1. Divide by their scale.")
+    return table, spectra
+
+
+def _synthetic(case: PopulationCase, simulator: Simulator, run: Run) -> tuple[Floats, Floats]:
+    run.say("The spectra are synthetic, simulated from [truth].")
+    truth, box, rng = case.truth, simulator.box, stream(case.seed, "truth")
+    correlation = truth.correlation + (1 - truth.correlation) * np.eye(len(truth.mean))
+    draws = rng.standard_normal((truth.count, len(truth.mean))) @ np.linalg.cholesky(correlation).T
+    points = np.clip(truth.mean + draws * truth.deviation, box.lowest, box.highest)
+    points, spectra = simulator.successes(points)
+    spectra += truth.noise * rng.standard_normal(spectra.shape)
+    write_table(run.folder / "synthetic_spectra.csv", simulator.outputs, spectra.tolist())
+    return points, spectra
+
+
+def _direct(simulator: Simulator) -> Any:
+    def forward(points: Tensor) -> Tensor:
+        return points.new_tensor(simulator.run(points.cpu().numpy())[1])
+
+    return forward
+
+
+def _record(found: Population, rows: list[int], truth: Floats | None, run: Run) -> Summary:
+    names, square = found.names, ("parameter", "other_parameter")
+    variables = {
+        **{dimension: labels_of(dimension, names) for dimension in square},
+        "row": Variable(("row",), rows, "the spectrum's row in its table"),
+        "mean": Variable(square[:1], found.mean, "m, the prior's mean"),
+        "covariance": Variable(square, found.covariance, "S, the prior's covariance"),
+        "posterior_mean": Variable(("row", "parameter"), found.posterior_means),
+        "posterior_covariance": Variable(("row", *square), found.posterior_covariances),
+    }
+    if truth is not None:
+        variables["truth"] = Variable(("row", "parameter"), truth, "the simulated parameters")
+    store.write(run.folder / RESULT, variables)
+    deviations = np.sqrt(np.diagonal(found.posterior_covariances, axis1=1, axis2=2))
+    values = np.hstack([found.posterior_means, deviations]).tolist()
+    header = ["row", *(f"{name}_{kind}" for kind in ("mean", "std") for name in names)]
+    write_table(
+        run.folder / "posteriors.csv", header, ([r, *v] for r, v in zip(rows, values, strict=True))
+    )
+    if found.outside > _MOST_OUTSIDE:
+        run.say(f"{found.outside:.0%} of the posteriors lie outside the ranges. Widen them.")
+    spread = np.sqrt(found.covariance.diagonal())
+    correlation = found.covariance / np.outer(spread, spread)
+    return {
+        "spectra": len(rows),
+        "mean": dict(zip(names, found.mean.tolist(), strict=True)),
+        "deviation": dict(zip(names, spread.tolist(), strict=True)),
+        "correlation": {
+            names[i]: {names[j]: float(correlation[i, j]) for j in range(i)}
+            for i in range(1, len(names))
+        },
+        "noise": found.noise,
+        "log_likelihood": found.log_likelihood,
+        "outside": found.outside,
+        "effective_draws": found.effective_draws,
+    }
