@@ -1,7 +1,7 @@
 """emukit's two models, run by `gp_speed` in an environment of their own.
 
-Each line of input names a model and a file of arrays; the answer is a line of JSON. The settings
-are those of emukit's own multi-fidelity examples, with one start of the optimiser.
+Each line of input names a model and a file of arrays; the answer is a line of JSON. The kernels
+are squared exponentials with a length for each input; the optimiser starts once, on scaled data.
 """
 
 import contextlib
@@ -46,6 +46,9 @@ def nargp(data: Any) -> Any:
 def answer(name: str, path: str) -> dict[str, Any]:
     """The time to fit, and the predictions; or the reason for a failure."""
     data = dict(np.load(path))
+    # GPy scales nothing, and finds no signal in the borehole's own units.
+    centres, scales = ({k: f(data[f"coarse_{k}"], 0) for k in "xy"} for f in (np.mean, np.std))
+    data = {name: (each - centres[name[-1]]) / scales[name[-1]] for name, each in data.items()}
     np.random.seed(0)
     began = time.perf_counter()
     try:
@@ -54,7 +57,7 @@ def answer(name: str, path: str) -> dict[str, Any]:
         mean, variance = predict(np.c_[data["test_x"], np.ones(len(data["test_x"]))])
     except np.linalg.LinAlgError as error:
         return {"failure": str(error)}
-    deviation = np.sqrt(np.maximum(variance, 0))
+    mean, deviation = centres["y"] + scales["y"] * mean, scales["y"] * np.sqrt(variance.clip(0))
     return {"seconds": seconds, "mean": mean[:, 0].tolist(), "std": deviation[:, 0].tolist()}
 
 

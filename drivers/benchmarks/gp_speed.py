@@ -94,7 +94,8 @@ def large(name: str, count: int, fine: int, folder: Path) -> None:
         rows = np.hstack([data[f"{part}_x"], data[f"{part}_y"]]).tolist()
         write_table(folder / f"{part}.csv", [*BENCHMARKS[name][1], "y"], rows)
     (folder / "case.toml").write_text(
-        'job = "gp.multifidelity"\nlevels = ["coarse.csv", "fine.csv"]\ntarget = "y"\ntest = "test.csv"'
+        'job = "gp.multifidelity"\nlevels = ["coarse.csv", "fine.csv"]\n'
+        'target = "y"\ntest = "test.csv"'
     )
     began, out = time.perf_counter(), folder / name
     command = [sys.executable, "-m", "hpc", "run", str(folder / "case.toml"), "--out", str(out)]

@@ -18,6 +18,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from hpc.eo.doubt import doubt_beyond
 from hpc.gp.estimator import Estimator, calibration
 from hpc.gp.exact import Exact
 from hpc.gp.kernels import Kernel, Term
@@ -127,10 +128,10 @@ class JointGP(Estimator):
     def _predict(self, x: Floats, with_variance: bool) -> tuple[Floats, Any]:
         mean, variance, _ = self.level_.moments(self._tensor(self.inputs_(x)))
         variance = (variance + self.level_.process.noise)[:, None].cpu().numpy()
-        return (
-            self.target_.centre + self.target_.scale * mean.cpu().numpy(),
-            self.target_.scale**2 * self.calibration_ * variance,
-        )
+        real, scaled = self.level_.process.data.y.cpu().numpy(), mean.cpu().numpy()
+        doubt = doubt_beyond(scaled, real, self.simulations_.noise.item())
+        centre, scale = self.target_.centre, self.target_.scale
+        return centre + scale * scaled, scale**2 * (self.calibration_ * variance + doubt)
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ def made_by_forward_model(case: RetrieveCase, assessment: Assessment) -> tuple[S
 
 
 def with_synthetic_tables(case: RetrieveCase, run: Run) -> RetrieveCase:
-    """A campaign in the lowest quarter of the target's range and a test set in all of it, if asked."""
+    """If asked: a campaign in the lowest quarter of the targets, and a test set in all."""
     if not case.synthetic:
         return case
     model = _model(case)

@@ -19,6 +19,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from hpc.eo.doubt import doubt_beyond
 from hpc.eo.ridge import GridRidge, Solution, ridge_solution
 from hpc.gp.optimise import Floats
 from hpc.gp.process import Observations
@@ -70,6 +71,7 @@ class MmdRidge(GridRidge):
         x, y = self._checked_single(x, y)
         made_x, made_y = self._checked(*simulated, first=False)
         self.inputs_, self.target_ = Standard.of(np.vstack([x, made_x])), Standard.of(made_y)
+        self.reach_ = np.array([y.min(), y.max()])
         stacked = Observations(
             self._tensor(self.inputs_(np.vstack([x, made_x]))),
             self._tensor(self.target_(np.vstack([y, made_y]))),
@@ -100,7 +102,10 @@ class MmdRidge(GridRidge):
 
     def _predict(self, x: Floats, with_variance: bool) -> tuple[Floats, Any]:
         mean, variance = self._evaluate(self._tensor(self.inputs_(x)), with_variance)
-        return self.target_.centre + mean, variance
+        mean += self.target_.centre
+        if with_variance:
+            variance += doubt_beyond(mean, self.reach_, self._scale**2 * self.features_.noise)
+        return mean, variance
 
 
 def embedding(values: Tensor) -> tuple[Tensor, Tensor]:

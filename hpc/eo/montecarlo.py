@@ -5,12 +5,13 @@ then only weigh those draws again.
 """
 
 import math
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 import torch
-from scipy import stats
+from scipy import special, stats
 from torch import Tensor
 
 from hpc.eo.inverse import MOST_EM_STEPS, Beliefs, Inverse
@@ -48,10 +49,13 @@ def monte_carlo_em(
 def _propose(
     means: Tensor, covariances: Tensor, draws: int, rng: np.random.Generator
 ) -> tuple[Tensor, Tensor]:
-    """[spectrum, draw, parameter] points in mirrored pairs, and their log densities."""
+    """[spectrum, draw, parameter] Sobol points in mirrored pairs, and their log densities."""
     (count, size), factors = means.shape, factorise(covariances)
     law = stats.multivariate_t(np.zeros(size), df=_DEGREES)
-    half = law.rvs(count * (draws // 2), rng).reshape(count, -1, size)
+    with warnings.catch_warnings(action="ignore"):  # Sobol's would like a power of two.
+        unit = stats.qmc.Sobol(size + 1, seed=rng).random(count * (draws // 2)) + 2.0**-32
+    stretch = np.sqrt(_DEGREES / 2 / special.gammaincinv(_DEGREES / 2, unit[:, :1]))
+    half = (stretch * special.ndtri(unit[:, 1:])).reshape(count, -1, size)
     densities = means.new_tensor(law.logpdf(half).reshape(count, -1)).repeat(1, 2)
     offsets = means.new_tensor(half) @ factors.mT
     volumes = factors.diagonal(dim1=1, dim2=2).log().sum(1, keepdim=True)

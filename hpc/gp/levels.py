@@ -68,7 +68,8 @@ class Linear(Level):
     @property
     def is_joint(self) -> bool:
         """Whether it and all below it are exact."""
-        return isinstance(self.process, Exact) and (self.lower is None or self.lower.is_joint)
+        has_all = self.lower is None or self.process.data.lower_covariance is not None
+        return isinstance(self.process, Exact) and has_all
 
     def moments(self, x: Tensor, anchors: int = 0) -> Moments:
         """The posterior at x."""

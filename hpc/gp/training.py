@@ -16,7 +16,6 @@ from hpc.runtime.errors import InputError
 from hpc.runtime.random import stream
 
 MOST_EXACT_ROWS = 10_000
-DEFAULT_EXACT_ROWS = 2000
 _SCOUTING_ROWS = 150
 _FOLDS = 5
 _ROWS_THAT_PIN_A_PARAMETER = 15
@@ -39,9 +38,9 @@ class Search:
                 f"{rows:,} rows are over the {MOST_EXACT_ROWS:,} that the exact form takes. "
                 "Leave `sparse` out."
             )
-        return rows > (DEFAULT_EXACT_ROWS if self.sparse is None else self.neighbours + 1) and (
-            self.sparse is not False
-        )
+        if self.sparse is None:
+            return rows > SAMPLED_ROWS
+        return self.sparse and rows > self.neighbours + 1
 
 
 def train(kernels: Sequence[Kernel], data: Observations, search: Search) -> Process:
@@ -63,7 +62,8 @@ def train(kernels: Sequence[Kernel], data: Observations, search: Search) -> Proc
     scouts.sort(key=lambda scout: scout[0])
     if is_sparse:
         each_kernel = {process.kernel: process for _, process in reversed(scouts)}.values()
-        return _train_sparse(list(each_kernel), data[order], search)
+        sparse = _train_sparse(list(each_kernel), data[order], search)
+        return sparse if search.sparse else _unless_a_sample_is_better(sparse, scouts[0][1])
     best = replace(scouts[0][1], data=data)
     return best if few is data else best.at(_improve(best).theta)
 
@@ -106,6 +106,14 @@ def _improve(process: Exact) -> Minimum:
     return most_probable(
         lambda theta: process.at(theta).misfit(), unknowns, process.theta, process.data.y.numel()
     )
+
+
+def _unless_a_sample_is_better(sparse: Vecchia, scout: Exact) -> Process:
+    """A smooth function of many inputs is better known from 2,000 rows than from 60 neighbours."""
+    rows = torch.arange(SAMPLED_ROWS)
+    tuned = refine(scout, sparse.data[rows[: SAMPLED_ROWS // 4]])
+    sample = replace(tuned, data=sparse.data[rows])
+    return min((sparse, sample), key=lambda each: each.left_out()[0].square().mean().item())
 
 
 def _train_sparse(scouts: list[Exact], data: Observations, search: Search) -> Vecchia:
