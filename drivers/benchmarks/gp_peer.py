@@ -50,10 +50,10 @@ def answer(name: str, path: str) -> dict[str, Any]:
     centres, scales = ({k: f(data[f"coarse_{k}"], 0) for k in "xy"} for f in (np.mean, np.std))
     data = {name: (each - centres[name[-1]]) / scales[name[-1]] for name, each in data.items()}
     np.random.seed(0)
-    began = time.perf_counter()
+    began = time.process_time()
     try:
         predict = {"linear": linear, "nargp": nargp}[name](data)
-        seconds = time.perf_counter() - began
+        seconds = time.process_time() - began
         mean, variance = predict(np.c_[data["test_x"], np.ones(len(data["test_x"]))])
     except np.linalg.LinAlgError as error:
         return {"failure": str(error)}

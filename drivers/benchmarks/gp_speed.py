@@ -4,7 +4,8 @@ python -m drivers.benchmarks.gp_speed --emukit PYTHON --seeds 10        (5 min)
 python -m drivers.benchmarks.gp_speed --large 200000                    (1 min)
 
 PYTHON is the interpreter of an environment that has emukit and GPy. Both sides get the same
-uniform random points and one thread, in turn. Ours has its defaults: both methods, both kernels,
+uniform random points and one thread, in turn; times are CPU times.
+Ours has its defaults: both methods, both kernels,
 restarts and the cross-validation that chooses between them.
 """
 
@@ -42,18 +43,19 @@ def problem(name: str, seed: int, coarse: int = 500, fine: int = 30) -> dict[str
 
 def ours(data: dict[str, Any]) -> dict[str, Any]:
     """As the peer answers."""
-    began = time.perf_counter()
+    began = time.process_time()
     model = MultiFidelity().fit(
         data["fine_x"], data["fine_y"], [(data["coarse_x"], data["coarse_y"])]
     )
-    seconds = time.perf_counter() - began
+    seconds = time.process_time() - began
     mean, deviation = model.predict(data["test_x"], return_std=True)
     return {"seconds": seconds, "mean": mean[:, 0], "std": deviation[:, 0]}
 
 
-def race(python: str, seeds: int, models: list[str], folder: Path) -> None:
+def race(python: str, seeds: int, names: list[str], folder: Path) -> None:
     """Print the medians over the seeds."""
     torch.set_num_threads(1)
+    models = ("linear", "nargp")
     one = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": one}
     ours(problem("currin", 0, 50))
@@ -61,7 +63,7 @@ def race(python: str, seeds: int, models: list[str], folder: Path) -> None:
         [python, "-W", "ignore", "-P", gp_peer.__file__], text=True, **pipes
     ) as peer:
         assert peer.stdin and peer.stdout  # noqa: PT018
-        for name in BENCHMARKS:
+        for name in names:
             rows: dict[str, list[list[float]]] = {side: [] for side in ("ours", *models)}
             for seed in range(seeds):
                 data = problem(name, seed)
@@ -113,14 +115,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--emukit")
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--models", nargs="+", default=["linear", "nargp"])
+    parser.add_argument("--functions", nargs="+", default=["currin", "borehole"])
     parser.add_argument("--large", type=int)
     parser.add_argument("--fine", type=int, default=1000)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if arguments.emukit:
-            race(arguments.emukit, arguments.seeds, arguments.models, Path(folder))
-        for name in ("currin", "borehole") if arguments.large else ():
+            race(arguments.emukit, arguments.seeds, arguments.functions, Path(folder))
+        for name in arguments.functions if arguments.large else ():
             large(name, arguments.large, arguments.fine, Path(folder))
 
 

@@ -1,10 +1,9 @@
 """Running `eo.population`."""
 
-import contextlib
 import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -15,7 +14,7 @@ from hpc.eo.emulate_run import built, outcome
 from hpc.eo.emulator import Emulator
 from hpc.eo.forward import Floats, Simulator
 from hpc.eo.population import Population, check_problem, learn_population
-from hpc.gp.assessment import MODEL, check_stop
+from hpc.gp.assessment import check_stop, model_file
 from hpc.io import store
 from hpc.io.labels import labels_of
 from hpc.io.store import Variable
@@ -31,76 +30,72 @@ _MOST_OUTSIDE = 0.05
 
 def run_population(case: PopulationCase, run: Run) -> Summary:
     """Learn the prior and the posteriors, through an emulator unless the case says otherwise."""
-
-    def report(detail: str, share: float) -> None:
-        run.report(min(share, 0.999), 1, detail)
-        check_stop(run)
-
     table = read_table(case.spectra, case.format, case.forward.outputs) if case.spectra else None
-    summary, truth = {}, None
-    forward: Any
-    with contextlib.ExitStack() as stack:
-        if case.model:
-            forward = Emulator.load(
-                case.model / MODEL if case.model.is_dir() else case.model, run.device
-            )
-            assert table
-            table, spectra = _observed(case, table, forward.names_, len(forward.box_.names))
-            run.begin()
+    if case.model and table:
+        saved = Emulator.load(model_file(case.model), run.device)
+        spectra = _observed(case, table, saved.names_, len(saved.box_.names))
+        run.begin()
+        return _learn(case, run, spectra, saved)
+    model, summary = assemble(case.forward, case.format, case.seed), {}
+    size = len(model.box.names)
+    if table and model.outputs:
+        _observed(case, table, model.outputs, size)
+    # Without an emulator, the spectra decide where the model is run.
+    cells = table.cells.to_csv() if table and not case.emulate else ""
+    with model.simulator(run, hashlib.sha256(cells.encode()).hexdigest()) as simulator:
+        aside = replace(simulator, label="data")
+        if table:
+            aside.run(model.box.hypercube(3, stream(case.seed, "probe")))  # For its outputs' names.
+            spectra = _observed(case, table, aside.outputs, size)
         else:
-            model = assemble(case.forward, case.format, case.seed)
-            if table and model.outputs:
-                _observed(case, table, model.outputs, len(model.box.names))
-            # Without an emulator, the spectra decide where the model is run.
-            cells = table.cells.to_csv() if table and not case.emulate else ""
-            simulator = stack.enter_context(
-                model.simulator(run, hashlib.sha256(cells.encode()).hexdigest())
-            )
-            aside = replace(simulator, label="data")
-            if table:
-                aside.run(
-                    model.box.hypercube(0 if model.outputs else 3, stream(case.seed, "probe"))
-                )
-                table, spectra = _observed(
-                    case, table, model.outputs or aside.outputs, len(model.box.names)
-                )
-            else:
-                truth, spectra = _synthetic(case, aside, run)
-            if case.emulate:
-                forward, *_ = built(case.emulator, simulator, run, lambda d, s: report(d, s / 2))
-                summary["emulator"] = outcome(case.emulator, forward, run)
-            else:
-                forward = _direct(simulator)
-        if table and (dropped := table.report()):
-            run.say(dropped)
-        found = learn_population(
-            spectra,
-            forward,
-            case.forward.parameters or None,
-            device=run.device,
-            progress=lambda share: report("learning", (1 + share) / 2),
-            **case.model_dump(include={"method", "noise", "draws", "seed"}),
-        )
-        if not case.model:
-            summary |= describe(simulator, run)
+            spectra = _synthetic(case, aside, run)
+        forward = _direct(simulator)
+        if case.emulate:
+            forward, *_ = built(case.emulator, simulator, run, lambda d, s: _report(run, d, s / 2))
+            summary["emulator"] = outcome(case.emulator, forward, run)
+        return _learn(case, run, spectra, forward) | summary | describe(simulator, run)
+
+
+class _Spectra(NamedTuple):
+    values: Floats
+    rows: list[int]
+    """In their table."""
+    remark: str | None
+    truth: Floats | None = None
+
+
+def _learn(case: PopulationCase, run: Run, spectra: _Spectra, forward: Any) -> Summary:
+    if spectra.remark:
+        run.say(spectra.remark)
+    found = learn_population(
+        spectra.values,
+        forward,
+        case.forward.parameters or None,
+        device=run.device,
+        progress=lambda share: _report(run, "learning", (1 + share) / 2),
+        **case.model_dump(include={"method", "noise", "draws", "seed"}),
+    )
     run.report(1, 1, "done")
-    rows = table.cells.index if table else np.arange(len(spectra)) + 2
-    return _record(found, list(rows), truth, run) | summary
+    return _record(found, spectra.rows, spectra.truth, run)
+
+
+def _report(run: Run, detail: str, share: float) -> None:
+    run.report(min(share, 0.999), 1, detail)
+    check_stop(run)
 
 
 def _observed(
     case: PopulationCase, table: Table, bands: Sequence[str], parameters: int
-) -> tuple[Table, Floats]:
+) -> _Spectra:
     table = table.complete(*bands)
     spectra = np.column_stack([table.numbers(name) for name in bands])
     check_problem(spectra.shape, parameters, case.noise)
     if case.forward.model == "prosail" and not case.model and np.median(spectra) > 1:
         raise InputError(f"{table.path}: reflectances must be from 0 to 1. Divide by their scale.")
-    return table, spectra
+    return _Spectra(spectra, list(table.cells.index), table.report())
 
 
-def _synthetic(case: PopulationCase, simulator: Simulator, run: Run) -> tuple[Floats, Floats]:
-    run.say("The spectra are synthetic, simulated from [truth].")
+def _synthetic(case: PopulationCase, simulator: Simulator, run: Run) -> _Spectra:
     truth, box, rng = case.truth, simulator.box, stream(case.seed, "truth")
     correlation = truth.correlation + (1 - truth.correlation) * np.eye(len(truth.mean))
     draws = rng.standard_normal((truth.count, len(truth.mean))) @ np.linalg.cholesky(correlation).T
@@ -108,7 +103,8 @@ def _synthetic(case: PopulationCase, simulator: Simulator, run: Run) -> tuple[Fl
     points, spectra = simulator.successes(points)
     spectra += truth.noise * rng.standard_normal(spectra.shape)
     write_table(run.folder / "synthetic_spectra.csv", simulator.outputs, spectra.tolist())
-    return points, spectra
+    remark = "The spectra are synthetic, simulated from [truth]."
+    return _Spectra(spectra, list(range(2, len(spectra) + 2)), remark, points)
 
 
 def _direct(simulator: Simulator) -> Any:

@@ -58,6 +58,11 @@ def _with_simulations(
         run.begin()
     else:
         made, summary = made_by_forward_model(case, assessment)
+    if columns.covering(made.x).is_far(real.x).mean() > 0.5:
+        raise InputError(
+            f"Most rows of {case.data} lie far outside the simulations. Put both in the same "
+            "units; PROSAIL's reflectances are from 0 to 1."
+        )
     assessment.columns, simulated = columns.covering(real.x, made.x), (made.x, made.y)
 
     def fit(rows: Sample) -> Any:

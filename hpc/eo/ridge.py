@@ -123,7 +123,9 @@ class GridRidge(Estimator):
         """Fit, and return the held-out predictions [row, point of the grid]."""
         phi, y = self.features_(real.x), real.y[:, 0]
         has_groups = groups is not None and len(np.unique(groups)) > 1
-        folds = folds_of(len(y), _FOLDS, self.random_state, groups if has_groups else None)
+        folds = folds_of(
+            real.x.cpu().numpy(), _FOLDS, self.random_state, groups if has_groups else None
+        )
         gram, moment = phi.T @ phi, phi.T @ y
         solutions = list(solver(gram, moment))
         predictions, parts = y.new_empty(len(y), len(solutions)), []

@@ -36,33 +36,34 @@ class Application:
         else:
             self._table = read_table(path, format, columns.inputs)
             self._x = columns.x(self._table.numbers)
-        self._names = [f"{n}_{kind}" for kind in ("mean", "std") for n in columns.labels]
-        self._piece = max(1, PIECE_VALUES // (len(columns.inputs) + len(self._names)))
 
     def run(
-        self, model: Estimator, folder: Path, report: Callable[[float], None]
+        self, model: Estimator, columns: Columns, folder: Path, report: Callable[[float], None]
     ) -> dict[str, int]:
-        """Write the predictions, and count them. Where an input is missing, so are they."""
+        """Write the predictions, and count them. Where an input is missing, so are they.
+
+        Fitting may have completed the `columns` with their targets and bounds.
+        """
+        self._columns = columns
+        self._names = [f"{name}_{kind}" for kind in ("mean", "std") for name in columns.labels]
+        self._piece = max(1, PIECE_VALUES // (len(columns.inputs) + len(self._names)))
         if self._table is None:
             self._image(model, folder / IMAGE, report)
             return self._counts
-        table, values = self._table, []
+        table, pieces = self._table, []
         for first in range(0, len(table), self._piece):
-            values.append(self._predict(model, self._x[first : first + self._piece]))
+            pieces.append(self._predict(model, self._x[first : first + self._piece]))
             report(first / len(table))
-        kept = [name for name in dict.fromkeys(table.names) if name not in self._names]
-        given = [
-            table.numbers(name)
-            if name.casefold() in map(str.casefold, self._columns.inputs)
-            else table.cells.iloc[:, table.names.index(name)].map(_as_written)
-            for name in kept
+        inputs = {name.casefold() for name in columns.inputs}
+        parts = [
+            (name, table.numbers(name) if name.casefold() in inputs else cells.map(_as_written))
+            for name, (_, cells) in zip(table.names, table.cells.items(), strict=True)
+            if name not in self._names
         ]
-        rows = zip(*(each.tolist() for each in (*given, *np.vstack(values).T)), strict=True)
-        write_table(
-            folder / TABLE,
-            kept + self._names,
-            ([c if c == c else None for c in row] for row in rows),
-        )
+        parts += zip(self._names, np.vstack(pieces).T, strict=True)
+        rows = zip(*(values.tolist() for _, values in parts), strict=True)
+        blanked = ([None if cell != cell else cell for cell in row] for row in rows)
+        write_table(folder / TABLE, [name for name, _ in parts], blanked)
         return self._counts
 
     def _predict(self, model: Estimator, x: Floats) -> Floats:
@@ -84,10 +85,10 @@ class Application:
             first = next(iter(bands.values()))
             outputs, done = _lay_out(file, image, first, self._names), 0
             for piece in _pieces(first.shape, self._piece):
-                read = {name: band.read(piece) for name, band in bands.items()}
-                values = self._predict(model, self._columns.x(lambda n, r=read: r[n].ravel()))  # type: ignore[misc]
+                read = {name: band.read(piece).ravel() for name, band in bands.items()}
+                values = self._predict(model, self._columns.x(read.__getitem__))
                 for output, column in zip(outputs, values.T, strict=True):
-                    output[piece] = column.reshape(next(iter(read.values())).shape)
+                    output[piece] = column.reshape([part.stop - part.start for part in piece])
                 done += len(values)
                 report(done / math.prod(first.shape))
 

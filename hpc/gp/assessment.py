@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -85,7 +86,7 @@ class Assessment:
         summary = self._record([name, *baselines], sets)
         if self._application:
             counts = self._application.run(
-                model, self.run.folder, lambda s: self.step("applying", s)
+                model, self.columns, self.run.folder, lambda s: self.step("applying", s)
             )
             summary["applied"] = counts
             if far := counts["far_from_training"]:
@@ -99,7 +100,7 @@ class Assessment:
         most = usual if case.folds is None else case.folds
         if not (training and most):
             return ()
-        folds = folds_of(len(training), most, case.seed, training.groups)
+        folds = folds_of(training.x, most, case.seed, training.groups)
         if len(training) - np.bincount(folds).max() >= FEWEST_ROWS:
             return folds
         if case.folds or case.group:
@@ -147,10 +148,15 @@ def check_stop(run: Run) -> None:
         raise Stopped(f"Stopped. Continue with: {resume_command(run.folder)}")
 
 
+def model_file(path: Path) -> Path:
+    """A saved model, given as its file or as its run's folder."""
+    return path / MODEL if path.is_dir() else path
+
+
 def use_saved(case: RegressionCase, run: Run) -> Summary:
     """Score or apply the case's saved model."""
     assert case.model
-    model = Estimator.load(case.model / MODEL if case.model.is_dir() else case.model, run.device)
+    model = Estimator.load(model_file(case.model), run.device)
     columns = getattr(model, "columns_", None)
     if columns is None:
         names = tuple(getattr(model, "feature_names_in_", case.inputs))

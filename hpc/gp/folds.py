@@ -10,9 +10,11 @@ from hpc.runtime.random import stream
 Z_95 = 1.959963984540054
 
 
-def folds_of(rows: int, most: int, seed: int, groups: ArrayLike | None = None) -> NDArray[np.intp]:
-    """Each row's fold, counted from 0. The rows of a group share one."""
-    labels = np.arange(rows) if groups is None else np.unique(groups, return_inverse=True)[1]
+def folds_of(
+    x: ArrayLike, most: int, seed: int, groups: ArrayLike | None = None
+) -> NDArray[np.intp]:
+    """Each row's fold, counted from 0. A group's rows share one, or else a point's repeats."""
+    labels = np.unique(np.asarray(x if groups is None else groups), axis=0, return_inverse=True)[1]
     return np.asarray(stream(seed, "folds").permutation(labels.max() + 1)[labels] % most)
 
 

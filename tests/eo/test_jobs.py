@@ -137,6 +137,21 @@ def test_any_job_is_a_forward_model():
     assert scores["rmse"] < scores["nearest_rmse"] / 3
 
 
+def test_an_emulator_is_applied_to_a_table():
+    Path("points.csv").write_text("Soil,Area\n0.2,0\n0.2,60\n")
+    finished = run(EMULATE | {"apply": "points.csv"})
+    assert finished.summary["applied"]["far_from_training"] == 1
+    assert pd.read_csv(finished.folder / "predictions.csv")["red_mean"][0] == pytest.approx(
+        0.2, abs=0.01
+    )
+
+
+def test_reflectances_in_other_units_than_the_simulations_are_refused():
+    (10_000 * pd.read_csv("plots.csv")).to_csv("plots.csv", index=False)
+    with pytest.raises(InputError, match="same units"):
+        run(RETRIEVE | {"group": "field", "table": {"count": 20}})
+
+
 def test_a_resumed_emulator_repeats_no_simulation():
     run(EMULATE | {"simulations": 14}, "out")
     assert len(Path("calls").read_text()) == 14 + 10
