@@ -54,7 +54,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--repeats", type=int, default=40)
+    parser.add_argument("--repeats", type=int, default=30)
     arguments = parser.parse_args()
     path = arguments.data / "seabam.csv"
     case = {"job": "eo.retrieve", "method": "hsic", "data": path, "target": "chl"}

@@ -1,6 +1,6 @@
 """Fine-grid moist convection, predicted from many coarse runs and a few fine ones.
 
-python -m drivers.studies.gp_convection runs/fidelities            (3 core-minutes)
+python -m drivers.studies.gp_convection runs/fidelities            (1 core-minute)
 
 Three sweeps let one bubble rise, at Latin hypercube points in Ra, Pr and the stratification. Their
 tables go into `gp.multifidelity` as they are; the third is its test. Resumes what the folder holds.
@@ -30,8 +30,8 @@ RANGES = {
     "physics.prandtl": (0.5, 1.5),
     "physics.stratification": (1.0, 1.5),
 }
-COARSE, FINE = [16, 16, 8], [64, 64, 32]
-SWEEPS = {"coarse": (80, COARSE), "fine": (8, FINE), "test": (20, FINE)}
+COARSE, FINE = [16, 16, 8], [48, 48, 24]
+SWEEPS = {"coarse": (60, COARSE), "fine": (8, FINE), "test": (16, FINE)}
 TARGETS = ["kinetic_energy", "cloud_water", "moist_flux"]
 
 
