@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.interpolate import NearestNDInterpolator
+from scipy.spatial import KDTree
 
 from hpc.eo.assembly import assemble, describe
 from hpc.eo.baselines import Bare
@@ -51,7 +51,7 @@ def run_emulate(case: EmulateCase, run: Run) -> Summary:
         "error": Variable(("simulations",), history[:, 1], "on new batches, over the spread"),
     }
     size = model.box.size
-    nearest = Bare(lambda points: NearestNDInterpolator(x / size, y)(points / size))
+    nearest = Bare(lambda points: y[KDTree(x / size).query(points / size)[1]])
     return summary | assessment.finish("emulator", emulator, None, {"nearest": lambda _: nearest})
 
 

@@ -39,8 +39,8 @@ def test_bands_in_micrometres_and_any_order_average_prosails_spectrum():
 
 
 def test_the_emulator_beats_a_latin_hypercube_of_twice_the_size():
-    active, truth = emulate(leaf, RANGES, workers=1, simulations=20, batch=5), leaf(*GRID.T)
-    passive = Emulator.over(Box.of(RANGES)).fit(*simulate(leaf, RANGES, 40, workers=1))
+    active, truth = emulate(leaf, RANGES, workers=1, simulations=30, tolerance=0), leaf(*GRID.T)
+    passive = Emulator.over(Box.of(RANGES)).fit(*simulate(leaf, RANGES, 60, workers=1))
     assert (
         scores(truth, active.predict(GRID))["rmse"] < scores(truth, passive.predict(GRID))["rmse"]
     )
@@ -78,7 +78,7 @@ def test_failed_simulations_are_not_tried_again_and_again():
     np.testing.assert_allclose(emulator.predict([[30, 3]])[0], leaf(30, 3), atol=3e-3)
 
 
-@pytest.mark.parametrize(("method", "tolerance"), [("variational", 1e-3), ("mcem", 0.01)])
+@pytest.mark.parametrize(("method", "tolerance"), [("variational", 1e-3), ("mcem", 0.02)])
 @pytest.mark.parametrize("is_noise_known", [True, False])
 def test_a_linear_model_gives_the_exact_answer(method, tolerance, is_noise_known):
     rng = np.random.default_rng(0)

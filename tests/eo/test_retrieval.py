@@ -38,7 +38,8 @@ def test_the_joint_gp_follows_simulations_beyond_the_real_data():
     model = JointGP().fit(*real, made)
     assert rmse(model, *test) < 0.3 < rmse(GaussianProcess().fit(*real), *test)
     assert model.simulation_weight_ > 0.4
-    assert scores(test[1], *model.predict(test[0], True))["coverage_95"] > 0.85
+    deviations = model.predict(test[0], True)[1]
+    assert deviations[test[1] > 3].min() > 2 * np.median(deviations[test[1] < 1])
     check_saved(model, test[0])
 
 

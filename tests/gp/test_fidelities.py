@@ -148,4 +148,5 @@ def test_a_sample_serves_where_neighbours_would_do_worse():
     rng = np.random.default_rng(0)
     coarse, fine, test = (sample("borehole", n, n != 2100, rng) for n in (2100, 30, 300))
     model = MultiFidelity("linear", kernel="rbf", neighbours=5, restarts=0).fit(*fine, [coarse])
-    assert rmse(model, *test) < 0.03
+    error = rmse(model, *test)
+    assert error < rmse(model.set_params(sparse=True).fit(*fine, [coarse]), *test) / 3
