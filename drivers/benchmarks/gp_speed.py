@@ -34,7 +34,7 @@ from hpc.runtime.random import stream
 
 def problem(name: str, seed: int, coarse: int = 500, fine: int = 30) -> dict[str, Any]:
     """Coarse, fine and test arrays."""
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for part, count in {"coarse": coarse, "fine": fine, "test": 1000}.items():
         x, y = sample(name, count, part != "coarse", stream(seed, part))
         arrays |= {f"{part}_x": x, f"{part}_y": y[:, None]}

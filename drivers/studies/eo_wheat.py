@@ -62,7 +62,7 @@ def useless(real: Any, simulated: Any, fields: list[str]) -> None:
         "a function of one band": (x, unrelated),
     }
     for name, made in spoiled.items():
-        model = JointGP().fit(*real, made, fields)
+        model = JointGP().fit(real[0], real[1], made, fields)
         print(
             f"{name}: trust {model.trust_:.2g}, weight {model.simulation_weight_:.2g}", flush=True
         )

@@ -82,7 +82,7 @@ def _population(folder: Path, result: xarray.Dataset) -> Path:
                     style = {"histtype": "step", "color": colour, "label": label}
                     axis.hist(values[:, row], 25, density=True, **style)
                 law = stats.norm(mean[row], covariance[row, row] ** 0.5)
-                grid = np.linspace(*law.interval(0.999), 100)
+                grid = np.linspace(law.ppf(0.0005), law.isf(0.0005), 100)
                 axis.plot(grid, law.pdf(grid), color="C2", label="learned prior")
                 continue
             for values, colour in sets.values():

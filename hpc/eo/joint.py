@@ -126,8 +126,8 @@ class JointGP(Estimator):
         return Observations(self._tensor(self.inputs_(x)), self._tensor(self.target_(y)))
 
     def _predict(self, x: Floats, with_variance: bool) -> tuple[Floats, Any]:
-        mean, variance, _ = self.level_.moments(self._tensor(self.inputs_(x)))
-        variance = (variance + self.level_.process.noise)[:, None].cpu().numpy()
+        mean, latent, _ = self.level_.moments(self._tensor(self.inputs_(x)))
+        variance = (latent + self.level_.process.noise)[:, None].cpu().numpy()
         real, scaled = self.level_.process.data.y.cpu().numpy(), mean.cpu().numpy()
         doubt = doubt_beyond(scaled, real, self.simulations_.noise.item())
         centre, scale = self.target_.centre, self.target_.scale

@@ -73,6 +73,7 @@ def learn_population(
         device: "cpu" or "gpu".
         progress: Is told the share of the work that is done.
     """
+    function: Callable[[Tensor], Tensor]
     if isinstance(forward, Emulator):
         box, function = forward.box_, forward.mean_tensor
         if ranges is not None and tuple(ranges) != box.names:

@@ -51,7 +51,8 @@ def run_retrieve(case: RetrieveCase, run: Run) -> Summary:
 def _with_simulations(
     case: RetrieveCase, assessment: Assessment, unlabelled: Floats | None, options: Any
 ) -> Summary:
-    run, columns, real, summary = assessment.run, assessment.columns, assessment.training, {}
+    run, columns, real = assessment.run, assessment.columns, assessment.training
+    summary: Summary = {}
     assert real
     if case.simulations:
         made = columns.sample(table_of(case, case.simulations), run.say)

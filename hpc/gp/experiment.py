@@ -38,7 +38,10 @@ def run_multifidelity(case: MultiFidelityCase, run: Run) -> Summary:
         Search(sparse=case.sparse).is_sparse(len(level))
     assessment = Assessment(case, run, columns.covering(*(each.x for each in levels)), levels[-1])
     run.begin()
-    options = case.model_dump(include=_OPTIONS) | {"random_state": case.seed, "device": run.device}
+    options: Any = case.model_dump(include=_OPTIONS) | {
+        "random_state": case.seed,
+        "device": run.device,
+    }
     coarse = [Fidelity(each.x, each.y, each.widths) for each in levels[:-1]]
 
     def fit(finest: Sample, below: Any = coarse) -> MultiFidelity:

@@ -37,5 +37,5 @@ class WarpedKernel(Kernel):
         last, count = len(self.unknowns), self.terms[0].columns
         low, high = (-theta[last - 2 * count : last]).exp().view(2, count)
         unit = (0.5 + x / (2 * EDGE)).clamp(0, 1)
-        odds = torch.log1p(unit * low) - torch.log1p((1 - unit) * high) + high.log1p()
-        return EDGE * (2 * odds / (low.log1p() + high.log1p()) - 1)
+        odds: Tensor = torch.log1p(unit * low) - torch.log1p((1 - unit) * high) + high.log1p()
+        return EDGE * (2 * torch.div(odds, low.log1p() + high.log1p()) - 1)
