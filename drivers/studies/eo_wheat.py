@@ -80,16 +80,21 @@ def skewed(real: Any, simulated: Any, repeats: int) -> None:
         models = [
             GaussianProcess().fit(x[seen], y[seen]),
             GaussianProcess().fit(*stacked),
-            MmdRidge(match=False).fit(x[seen], y[seen], simulated),
-            MmdRidge().fit(x[seen], y[seen], simulated, unlabelled=x[test]),
+            *(
+                MmdRidge(match, consistency=trust).fit(x[seen], y[seen], simulated, x[test])
+                for trust in (None, 0.01)
+                for match in (False, True)
+            ),
         ]
         errors.append([scores(y[test], model.predict(x[test]))["rmse"] for model in models])
-    gains = -np.diff(np.array(errors)[:, 2:])
-    print(
-        f"Skewed RMSE: real only, stacked, without MMD, with it: {np.mean(errors, 0).round(3)} "
-        f"(the paper's: 0.1547, 0.1328, -, 0.1299). MMD gains {gains.mean():.3f} +- "
-        f"{gains.std(ddof=1) / repeats**0.5:.3f}, and wins {np.sum(gains > 0)} of {repeats}."
-    )
+    alone, together, *others = np.array(errors).T
+    print(f"Skewed RMSE: real only {alone.mean():.3f}, stacked {together.mean():.3f}")
+    for name, without, matched in (("default", *others[:2]), ("lambda = 0.01", *others[2:])):
+        print(
+            f"{name}: {without.mean():.3f} without MMD, and {matched.mean():.3f} with it, which "
+            f"wins {np.sum(matched < without)} of {repeats}"
+        )
+    print("The paper's: 0.1547 real only, 0.1328 stacked, 0.1299 with MMD")
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ the distribution that the real sample misses.
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -39,6 +39,8 @@ class MmdRidge(GridRidge):
 
     Args:
         match: Use the MMD term; without it the loss has the other two.
+        consistency: lambda. By default from the grid, or 1 if the real targets miss a quarter of
+            the simulated ones' range.
         kernel: "matern52", "matern32" or "rbf".
         restarts: Starts of the kernel's optimiser after the first.
         random_state: The seed of those starts and of the folds.
@@ -51,13 +53,14 @@ class MmdRidge(GridRidge):
         self,
         match: bool = True,
         *,
+        consistency: float | None = None,
         kernel: str = "matern52",
         restarts: int = 2,
         random_state: int = 0,
         device: DeviceName = "cpu",
     ) -> None:
         self.match, self.kernel, self.restarts = match, kernel, restarts
-        self.random_state, self.device = random_state, device
+        self.consistency, self.random_state, self.device = consistency, random_state, device
 
     def fit(
         self,
@@ -83,9 +86,14 @@ class MmdRidge(GridRidge):
         phi = self.features_(made.x)
         made_gram, made_moment = phi.T @ phi, phi.T @ made.y[:, 0]
         scene_phi, wanted = self.features_(scene), embedding(made.y[:, 0])[0]
+        importance, is_covered = _importance(y[:, 0], made_y[:, 0])
+        # Real rows cannot vouch for a range that they miss, so there the simulations count fully.
+        ridges: Sequence[float] = _RIDGES if is_covered else [1.0]
+        lambdas: Sequence[float] = _LAMBDAS if is_covered else [1.0]
+        lambdas = lambdas if self.consistency is None else [self.consistency]
 
         def solver(gram: Tensor, moment: Tensor) -> Iterator[Solution]:
-            for ridge, trust in itertools.product(_RIDGES, _LAMBDAS):
+            for ridge, trust in itertools.product(ridges, lambdas):
                 terms = gram + trust * made_gram, moment + trust * made_moment
                 weights, factor = ridge_solution(*terms, ridge)
                 matching = Matching(scene_phi, wanted, weights, factor)
@@ -93,7 +101,7 @@ class MmdRidge(GridRidge):
                     weights = matching.solve(nu * len(x), weights) if nu else weights
                     yield Solution({"ridge": ridge, "lambda": trust, "nu": nu}, weights, factor)
 
-        self._search(real, solver, groups, self._tensor(_importance(y[:, 0], made_y[:, 0])))
+        self._search(real, solver, groups, self._tensor(importance))
         return self
 
     @property
@@ -156,7 +164,8 @@ class Matching:
         return moved @ moved + strength * gap @ gap, gap, slopes
 
 
-def _importance(real: Floats, simulated: Floats) -> Floats:
-    """Weights with which the real rows stand for the simulated targets' distribution."""
+def _importance(real: Floats, simulated: Floats) -> tuple[Floats, bool]:
+    """Weights with which real rows stand for the simulated targets, and whether they span them."""
     bins = np.searchsorted(np.quantile(simulated, np.arange(1, _BINS) / _BINS), real)
-    return np.minimum(len(real) / _BINS / np.bincount(bins)[bins], _LARGEST_IMPORTANCE)
+    weights = np.minimum(len(real) / _BINS / np.bincount(bins)[bins], _LARGEST_IMPORTANCE)
+    return weights, len(set(bins)) > 0.75 * _BINS

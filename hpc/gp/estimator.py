@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor
 
+from hpc.gp.columns import Columns
 from hpc.gp.optimise import Floats
 from hpc.gp.storage import pack, unpack
 from hpc.io.models import load_model, save_model
@@ -27,6 +28,8 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     kind: ClassVar[str]
     """Its name in a saved file."""
     device: DeviceName
+    columns_: Columns
+    """On a model that a job fitted."""
 
     def predict(self, x: ArrayLike, return_std: bool = False) -> Any:
         """The mean, shaped like the y that was fitted; on request also a standard deviation.

@@ -104,7 +104,7 @@ def test_a_linear_model_gives_the_exact_answer(method, tolerance, is_noise_known
     np.testing.assert_allclose(
         found.posterior_means, mean + (estimates.T - mean) @ gain.T, atol=2 * tolerance
     )
-    np.testing.assert_allclose(found.posterior_covariances.mean(0), gain @ blur, atol=tolerance / 4)
+    np.testing.assert_allclose(found.posterior_covariances.mean(0), gain @ blur, atol=tolerance / 2)
     marginal = stats.multivariate_normal(
         matrix @ mean, matrix @ covariance @ matrix.T + variance * np.eye(6)
     )

@@ -151,10 +151,12 @@ def test_bad_input_is_refused_before_the_run_begins(keys, message):
     assert not Path("out/case.toml").exists()
 
 
-def test_checking_a_case_imports_no_torch():
+def test_a_new_process_checks_cases_without_torch_and_loads_a_jobs_model():
+    run({}, "out")
     program = (
         "import sys; from hpc.jobs.casefile import load_case\n"
         "for name in ('borehole', 'leaf-area', 'leaf-traits'): load_case(name)\n"
-        "assert not {'torch', 'sklearn', 'numba', 'prosail'} & set(sys.modules)"
+        "assert not {'torch', 'sklearn', 'numba', 'prosail'} & set(sys.modules)\n"
+        "from hpc.gp import MultiFidelity; MultiFidelity.load('out/model.h5').predict([[0, 0]])"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
