@@ -82,14 +82,14 @@ def skewed(real: Any, simulated: Any, repeats: int) -> None:
             GaussianProcess().fit(*stacked),
             *(
                 MmdRidge(match, consistency=trust).fit(x[seen], y[seen], simulated, x[test])
-                for trust in (None, 0.01)
+                for trust in (None, 0.0)
                 for match in (False, True)
             ),
         ]
         errors.append([scores(y[test], model.predict(x[test]))["rmse"] for model in models])
     alone, together, *others = np.array(errors).T
     print(f"Skewed RMSE: real only {alone.mean():.3f}, stacked {together.mean():.3f}")
-    for name, without, matched in (("default", *others[:2]), ("lambda = 0.01", *others[2:])):
+    for name, (without, matched) in {"default": others[:2], "lambda = 0": others[2:]}.items():
         print(
             f"{name}: {without.mean():.3f} without MMD, and {matched.mean():.3f} with it, which "
             f"wins {np.sum(matched < without)} of {repeats}"
@@ -103,7 +103,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--repeats", type=int, default=20)
+    parser.add_argument("--repeats", type=int, default=10)
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
     joint(arguments.data, arguments.folder, arguments.seeds)

@@ -87,7 +87,7 @@ class MmdRidge(GridRidge):
         made_gram, made_moment = phi.T @ phi, phi.T @ made.y[:, 0]
         scene_phi, wanted = self.features_(scene), embedding(made.y[:, 0])[0]
         importance, is_covered = _importance(y[:, 0], made_y[:, 0])
-        # Real rows cannot vouch for a range that they miss, so there the simulations count fully.
+        # Real rows cannot vouch for a range that they miss, so then the other terms count fully.
         ridges: Sequence[float] = _RIDGES if is_covered else [1.0]
         lambdas: Sequence[float] = _LAMBDAS if is_covered else [1.0]
         lambdas = lambdas if self.consistency is None else [self.consistency]
@@ -97,7 +97,7 @@ class MmdRidge(GridRidge):
                 terms = gram + trust * made_gram, moment + trust * made_moment
                 weights, factor = ridge_solution(*terms, ridge)
                 matching = Matching(scene_phi, wanted, weights, factor)
-                for nu in _NUS if self.match else _NUS[:1]:
+                for nu in (_NUS if is_covered else _NUS[-1:]) if self.match else _NUS[:1]:
                     weights = matching.solve(nu * len(x), weights) if nu else weights
                     yield Solution({"ridge": ridge, "lambda": trust, "nu": nu}, weights, factor)
 

@@ -94,9 +94,9 @@ def test_mmd_lowers_the_error_of_a_skewed_sample():
     x, y = canopy(400, 0, gain=1.3)
     seen = np.random.default_rng(0).random(400) < 0.4 * np.exp(-0.9 * y)
     made, test = canopy(150, 1), canopy(300, 2, gain=1.3)
-    matched = MmdRidge(consistency=0.01).fit(x[seen], y[seen], made, unlabelled=x)
+    matched = MmdRidge(consistency=0).fit(x[seen], y[seen], made, unlabelled=x)
     assert rmse(matched, *test) < 0.9 * rmse(
-        MmdRidge(False, consistency=0.01).fit(x[seen], y[seen], made), *test
+        MmdRidge(False, consistency=0).fit(x[seen], y[seen], made), *test
     )
     check_saved(matched, test[0])
 
