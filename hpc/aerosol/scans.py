@@ -67,6 +67,8 @@ def _check_header(table: Table, step: float) -> None:
 
 def _check_cells(table: Table, diameters: Values, values: Values) -> None:
     rows = table.cells.index
+    for row in np.flatnonzero(np.isnan(diameters))[:1]:
+        raise InputError(f"{table.path}, row {rows[row]}: the diameter is missing.")
     header = " If that row holds the scans' times, set scans.format.header_row."
     for row in np.flatnonzero(~((diameters >= SMALLEST) & (diameters <= _LARGEST_MEASURED)))[:1]:
         raise InputError(

@@ -3,10 +3,9 @@
 `joint.py` is A1, `mmd.py` A2, `hsic.py` A3, `emulator.py` B1 and `population.py` C1.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from hpc.runtime.extras import require
+from hpc.runtime.lazy import lazy_names
 
 if TYPE_CHECKING:
     from hpc.eo.canopy import Bands as Bands
@@ -31,11 +30,4 @@ _HOMES = {
     "learn_population": "population",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    """Import on first use: checking a case does not need torch."""
-    if name not in _HOMES:
-        raise AttributeError(f"module 'hpc.eo' has no attribute {name!r}")
-    require("prosail" if name == "Prosail" else "torch")
-    return getattr(import_module(f"hpc.eo.{_HOMES[name]}"), name)
+__getattr__ = lazy_names(__name__, _HOMES, "torch")

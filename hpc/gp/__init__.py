@@ -1,9 +1,8 @@
 """Gaussian processes: the one core, and regression across fidelities (multiscale paper, 8)."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from hpc.runtime.extras import require
+from hpc.runtime.lazy import lazy_names
 
 if TYPE_CHECKING:
     from hpc.gp.multifidelity import Fidelity as Fidelity
@@ -16,11 +15,4 @@ _HOMES = {
     "Fidelity": "multifidelity",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    """Import on first use: checking a case does not need torch."""
-    if name not in _HOMES:
-        raise AttributeError(f"module 'hpc.gp' has no attribute {name!r}")
-    require("torch")
-    return getattr(import_module(f"hpc.gp.{_HOMES[name]}"), name)
+__getattr__ = lazy_names(__name__, _HOMES, "torch")

@@ -1,5 +1,6 @@
 """One output across fidelities: a chain of levels, each fitted given all those below it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -18,15 +19,15 @@ _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(9)
 
 
 @dataclass(frozen=True)
-class Level:
+class Level(ABC):
     """A process, and the level that it builds on."""
 
     process: Process
     lower: "Level | None" = None
 
+    @abstractmethod
     def moments(self, x: Tensor, anchors: int = 0) -> Moments:
         """The posterior at x, with its covariance with the first `anchors` rows if `is_joint`."""
-        raise NotImplementedError
 
     @property
     def is_joint(self) -> bool:
@@ -34,11 +35,11 @@ class Level:
         return False
 
     @classmethod
+    @abstractmethod
     def fit(
         cls, lower: "Level", x: Tensor, y: Tensor, shapes: Sequence[str], search: Search
     ) -> Self:
         """The next finer level."""
-        raise NotImplementedError
 
 
 @stored("linear level")
