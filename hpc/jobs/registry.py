@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 JOBS = {
     "convection": ("hpc.convection.job:JOB", "Rotating moist Rayleigh-Benard convection, on MPI"),
+    "qg": ("hpc.qg.job:JOB", "Two-layer moist quasi-geostrophic turbulence, on MPI"),
     "spinice.kinetics": ("hpc.spinice.job:KINETICS", "Spin ice by kinetic Monte Carlo, on MPI"),
     "spinice.equilibrium": (
         "hpc.spinice.job:EQUILIBRIUM",

@@ -55,6 +55,13 @@ class Device(ABC):
         """
 
     @abstractmethod
+    def plan_line_fft(self, source: Array, target: Array, sign: int) -> Callable[[], None]:
+        """An unnormalised complex FFT along the last axis, whose exponent has this sign.
+
+        The arrays may have any strides, and `source` is left as it is.
+        """
+
+    @abstractmethod
     def exclusive(self) -> AbstractContextManager[object]:
         """A context in which libraries use this device alone, and start no threads of their own."""
 

@@ -129,6 +129,14 @@ class ColumnCosines:
         self._inverse_fft()
 
 
+def plan_line_fft(source: Array, target: Array, sign: int) -> Callable[[], None]:
+    """See `Device.plan_line_fft`."""
+    direction = "FFTW_FORWARD" if sign < 0 else "FFTW_BACKWARD"
+    plan = pyfftw.FFTW(source, target, (-1,), direction=direction, flags=("FFTW_ESTIMATE",))
+    execute: Callable[[], None] = plan.execute
+    return execute
+
+
 def _plan_pair(rows: Array, modes: Array, axis: int = 2) -> tuple[Any, Any]:
     flags = ("FFTW_ESTIMATE", "FFTW_DESTROY_INPUT")
     return (

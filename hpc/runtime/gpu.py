@@ -70,6 +70,15 @@ class Gpu(Device):
 
         return to_modes, to_rows
 
+    def plan_line_fft(self, source: Array, target: Array, sign: int) -> Callable[[], None]:
+        fft = self.xp.fft
+        transform, unscaled = (fft.fft, "backward") if sign < 0 else (fft.ifft, "forward")
+
+        def execute() -> None:
+            target[...] = transform(source, norm=unscaled)
+
+        return execute
+
     def exclusive(self) -> AbstractContextManager[object]:
         card: AbstractContextManager[object] = self._card
         return card

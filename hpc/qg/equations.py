@@ -1,0 +1,219 @@
+"""The moist two-layer model, a Fourier mode or a grid point at a time (section 4.2 of the paper).
+
+With U = lambda = 1, eta = psi1 - psi2, and D_i the advection by layer i with its mean flow +-1/2:
+
+    q1 = lap psi1 - eta         D1 q1 + (beta + 1) v1 = -(L P - R)
+    q2 = lap psi2 + eta         D2 q2 + (beta - 1) v2 =  (L P - R) - r lap psi2
+    h  = eta + m                D2 h  - (1 + C) v2    =  E - R - (1 - L) P
+
+The moist potential vorticity is qm = q2 + L h/(1 - L); unlike it, h still holds m when L = 0.
+"""
+
+from typing import NamedTuple
+
+from hpc.runtime.kernels import Array, Index, Real, cell, kernel
+from hpc.runtime.plane import Waves, times_i, uniform, wavenumber_squared, wavenumbers
+
+
+class Model(NamedTuple):
+    """beta, r, L, C, E and R."""
+
+    beta: float
+    drag: float
+    latent_heating: float
+    clausius_clapeyron: float
+    evaporation: float
+    cooling: float
+
+
+class Layers(NamedTuple):
+    """q1 and q2, or their tendencies."""
+
+    upper: Array
+    lower: Array
+
+
+class Winds(NamedTuple):
+    """Each layer's velocity, without the mean flow."""
+
+    u1: Array
+    v1: Array
+    u2: Array
+    v2: Array
+
+
+class Stresses(NamedTuple):
+    """The five products that both layers' advection needs (Basdevant 1983)."""
+
+    shear1: Array
+    """u1 v1."""
+    normal1: Array
+    """v1^2 - u1^2."""
+    shear2: Array
+    normal2: Array
+    form: Array
+    """J(psi1, psi2)."""
+
+
+class Budget(NamedTuple):
+    """The terms of d/dt of a mode's energy, (|grad psi1|^2 + |grad psi2|^2 + eta^2)/4."""
+
+    generation: Array
+    kinetic_transfer: Array
+    potential_transfer: Array
+    drag: Array
+
+
+@cell
+def interface(q1: Real, q2: Real, k2: Real) -> Real:
+    """eta."""
+    return (q2 - q1) / (k2 + 2.0)
+
+
+@cell
+def streamfunctions(q1: Real, q2: Real, k2: Real) -> tuple[Real, Real]:
+    """psi1 and psi2."""
+    barotropic = -0.5 * (q1 + q2) / k2 if k2 > 0.0 else 0.0
+    baroclinic = 0.5 * interface(q1, q2, k2)
+    return barotropic + baroclinic, barotropic - baroclinic
+
+
+@cell
+def turned_streamfunctions(at: Index, q: Layers, waves: Waves) -> tuple[Real, Real]:
+    """i psi1 and i psi2: times a wavenumber, their derivatives."""
+    k2 = wavenumber_squared(at, waves)
+    return streamfunctions(times_i(at, q.upper, waves), times_i(at, q.lower, waves), k2)
+
+
+@cell
+def surplus(at: Index, q: Layers, h: Array, waves: Waves, model: Model) -> Real:
+    """m - C eta, the moisture beyond saturation (equation 16)."""
+    eta = interface(q.upper[at], q.lower[at], wavenumber_squared(at, waves))
+    return h[at] - (1.0 + model.clausius_clapeyron) * eta
+
+
+@cell
+def vorticity_advection(at: Index, shear: Array, normal: Array, waves: Waves) -> Real:
+    """J(psi, lap psi) = d_xy (v^2 - u^2) + (d_xx - d_yy) (u v)."""
+    kx, ky = wavenumbers(at, waves)
+    return (ky * ky - kx * kx) * shear[at] - kx * ky * normal[at]
+
+
+@cell
+def mean_advection(at: Index, q: Layers, waves: Waves, model: Model) -> tuple[Real, Real]:
+    """Each layer's advection by its mean flow, and across its mean gradient."""
+    kx = waves.kx[at[0]]
+    psi1, psi2 = turned_streamfunctions(at, q, waves)
+    return (
+        kx * (0.5 * times_i(at, q.upper, waves) + (model.beta + 1.0) * psi1),
+        kx * (-0.5 * times_i(at, q.lower, waves) + (model.beta - 1.0) * psi2),
+    )
+
+
+@cell
+def friction(at: Index, q: Layers, waves: Waves, model: Model) -> Real:
+    """r lap psi2."""
+    k2 = wavenumber_squared(at, waves)
+    return model.drag * (q.lower[at] - interface(q.upper[at], q.lower[at], k2))
+
+
+@kernel("wind")
+def find_winds(at: Index, wind: Winds, q: Layers, waves: Waves) -> None:
+    """u = -d psi/dy and v = d psi/dx."""
+    kx, ky = wavenumbers(at, waves)
+    psi1, psi2 = turned_streamfunctions(at, q, waves)
+    wind.u1[at] = -ky * psi1
+    wind.v1[at] = kx * psi1
+    wind.u2[at] = -ky * psi2
+    wind.v2[at] = kx * psi2
+
+
+@kernel("stress")
+def multiply_winds(at: Index, stress: Stresses, wind: Winds) -> None:
+    """On the grid."""
+    u1, v1, u2, v2 = wind.u1[at], wind.v1[at], wind.u2[at], wind.v2[at]
+    stress.shear1[at] = u1 * v1
+    stress.normal1[at] = v1 * v1 - u1 * u1
+    stress.shear2[at] = u2 * v2
+    stress.normal2[at] = v2 * v2 - u2 * u2
+    stress.form[at] = u1 * v2 - v1 * u2
+
+
+@kernel("east", "north")
+def carry_moisture(at: Index, east: Array, north: Array, wind: Winds, h: Array) -> None:
+    """The lower layer's flux of h, on the grid."""
+    east[at] = wind.u2[at] * h[at]
+    north[at] = wind.v2[at] * h[at]
+
+
+@kernel("rate")
+def layer_tendencies(
+    at: Index, rate: Layers, q: Layers, stress: Stresses, waves: Waves, model: Model
+) -> None:
+    """dq1/dt and dq2/dt, without precipitation and hyperviscosity."""
+    drift1, drift2 = mean_advection(at, q, waves, model)
+    rate.upper[at] = (
+        -vorticity_advection(at, stress.shear1, stress.normal1, waves)
+        - stress.form[at]
+        - drift1
+        + model.cooling * uniform(at, waves)
+    )
+    rate.lower[at] = (
+        -vorticity_advection(at, stress.shear2, stress.normal2, waves)
+        + stress.form[at]
+        - drift2
+        - model.cooling * uniform(at, waves)
+        - friction(at, q, waves, model)
+    )
+
+
+@kernel("rate")
+def moisture_tendency(
+    at: Index,
+    rate: Array,
+    q: Layers,
+    h: Array,
+    flux: tuple[Array, Array],
+    waves: Waves,
+    model: Model,
+) -> None:
+    """dh/dt, without precipitation and hyperviscosity."""
+    kx, ky = wavenumbers(at, waves)
+    rate[at] = (
+        -(kx * times_i(at, flux[0], waves) + ky * times_i(at, flux[1], waves))
+        + 0.5 * kx * times_i(at, h, waves)
+        + (1.0 + model.clausius_clapeyron) * kx * turned_streamfunctions(at, q, waves)[1]
+        + (model.evaporation - model.cooling) * uniform(at, waves)
+    )
+
+
+@kernel("q", "h")
+def condense(at: Index, q: Layers, h: Array, rain: Array, model: Model, duration: float) -> None:
+    """Add what precipitation does over a duration: over 1, its share of the tendencies."""
+    fallen = duration * rain[at]
+    q.upper[at] -= model.latent_heating * fallen
+    q.lower[at] += model.latent_heating * fallen
+    h[at] -= (1.0 - model.latent_heating) * fallen
+
+
+@cell
+def drying(k2: Real, model: Model) -> Real:
+    """How much a unit of rain lowers the surplus: by removing water, and by warming the air."""
+    warming = 2.0 * model.latent_heating / (k2 + 2.0)
+    return 1.0 - model.latent_heating + (1.0 + model.clausius_clapeyron) * warming
+
+
+@kernel("budget")
+def energy_budget(
+    at: Index, budget: Budget, q: Layers, stress: Stresses, waves: Waves, model: Model
+) -> None:
+    """The terms of `layer_tendencies`, each times -psi/2."""
+    psi1, psi2 = streamfunctions(q.upper[at], q.lower[at], wavenumber_squared(at, waves))
+    drift1, drift2 = mean_advection(at, q, waves, model)
+    budget.generation[at] = 0.5 * (psi1 * drift1 + psi2 * drift2)
+    budget.kinetic_transfer[at] = 0.5 * (
+        psi1 * vorticity_advection(at, stress.shear1, stress.normal1, waves)
+        + psi2 * vorticity_advection(at, stress.shear2, stress.normal2, waves)
+    )
+    budget.potential_transfer[at] = 0.5 * (psi1 - psi2) * stress.form[at]
+    budget.drag[at] = 0.5 * psi2 * friction(at, q, waves, model)

@@ -1,0 +1,219 @@
+"""Moist QG from Python: arrays in and arrays out, with no files."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from hpc.jobs.formula import evaluate
+from hpc.qg.case import Grid, Initial, Physics, Time, Variable
+from hpc.qg.equations import interface
+from hpc.qg.limits import StepLimit, check_ranks
+from hpc.qg.stepper import STATE, Stepper
+from hpc.qg.stored import stored_modes
+from hpc.runtime.clock import reached, step_towards
+from hpc.runtime.device import DeviceName, open_device
+from hpc.runtime.errors import BlowUpError, InputError
+from hpc.runtime.kernels import Array
+from hpc.runtime.plane import Plane, each_field
+from hpc.runtime.random import uniform_field
+from hpc.runtime.ranks import Ranks, world
+
+MOIST_VARIABLES = ("m", "precipitation")
+_WILDEST_VORTICITY = 1e8
+
+
+class Simulation:
+    """The moist two-layer model, on one process or on all of a launcher's ranks.
+
+    It starts at rest; `start` and `set_fields` give it another state. Arrays go in and come out
+    indexed [y, x], as this rank's rows (`plane.rows`).
+    """
+
+    def __init__(
+        self,
+        physics: Physics,
+        grid: Grid,
+        stepping: Time = Time(),  # noqa: B008 - sections are frozen
+        *,
+        ranks: Ranks | None = None,
+        device: DeviceName = "cpu",
+    ) -> None:
+        ranks = ranks or world()
+        check_ranks(grid, ranks.size)
+        self.physics, self.grid = physics, grid
+        local_rank = ranks.node.rank
+        self.device = ranks.together(lambda: open_device(device, "float64", local_rank))
+        self.plane = Plane(self.device, ranks, grid.points, grid.sides)
+        self.stepper = Stepper(self.plane, physics)
+        self.limit = StepLimit.of(physics, grid, stepping)
+        self.time, self.steps = 0.0, 0
+        self.implicit = False
+        """Whether the last step took precipitation implicitly."""
+        self.last_risky_step = -1
+        """The last step that was longer than is sure to be stable, as only a fixed one can be."""
+        self._squares = self.device.array(self.plane.squares)
+        self._saturate()
+
+    def start(self, initial: Initial, seed: int = 0) -> None:
+        """Build the first state that a case describes."""
+        plane, state = self.plane, each_field(self.stepper.state)
+        earlier = []
+        if path := initial.run:
+            earlier = plane.ranks.together(lambda: stored_modes(path, plane))
+        self.stepper.state[...] = 0
+        for field, modes in zip(state, earlier, strict=False):
+            field[...] = self.device.array(modes)
+        given = plane.ranks.together(lambda: self._evaluate(initial))
+        moisture = given.pop("m", None)
+        if moisture is None and len(earlier) == len(state) == 3:
+            moisture = self.field("m")
+        if given:
+            self.set_fields(**given)
+        for layer, field in enumerate(state[:2] if initial.noise else ()):
+            part = plane.rows, slice(None)
+            noise = 2 * uniform_field(seed, f"noise {layer}", plane.cells[::-1], part) - 1
+            field += initial.noise * self._modes_of(noise) * (self._squares > 0)
+        self.set_fields(m=moisture)
+
+    def set_fields(
+        self,
+        psi1: ArrayLike | None = None,
+        psi2: ArrayLike | None = None,
+        m: ArrayLike | None = None,
+    ) -> None:
+        """Replace the streamfunctions that are given, and m: by default with C eta + tau_c E."""
+        if m is not None and not self.physics.moist:
+            raise InputError("A dry run has no m. Set physics.latent_heating or evaporation.")
+        upper, lower, *moisture = each_field(self.stepper.state)
+        if psi1 is not None or psi2 is not None:
+            first = self.modes("psi1") if psi1 is None else self._modes_of(psi1)
+            second = self.modes("psi2") if psi2 is None else self._modes_of(psi2)
+            upper[...] = -self._squares * first - (first - second)
+            lower[...] = -self._squares * second + (first - second)
+        if m is None:
+            self._saturate()
+        else:
+            moisture[0][...] = self.modes("eta") + self._modes_of(m)
+        self.implicit = False
+
+    def step_towards(self, target: float) -> None:
+        """Take one step, and shorten it if that hits `target` evenly."""
+        hyperviscosity = self.hyperviscosity()
+        advection = self.stepper.begin()
+        longest, implicit = self.limit.choose(advection)
+        step, after = step_towards(self.time, target, longest)
+        if step > self.limit.stable(advection, implicit) * (1 + 1e-6):
+            self.last_risky_step = self.steps + 1
+        if implicit:
+            self._update_rain()
+        self.stepper.complete(step, hyperviscosity, implicit)
+        self.time, self.steps, self.implicit = after, self.steps + 1, implicit
+
+    def advance_to(self, time: float) -> None:
+        """Step until exactly this time."""
+        while not reached(self.time, time):
+            self.step_towards(time)
+        self.check()
+
+    def hyperviscosity(self) -> float:
+        """The coefficient of lap^4 in the present state, which is checked on the way."""
+        vorticity, grid = self.stepper.rms_vorticity(), self.grid
+        if not vorticity < _WILDEST_VORTICITY:
+            remedy = "Lower or remove time.step" if self.limit.stepping.step else "Lower time.safety"
+            raise BlowUpError(
+                f"The flow blew up by t = {self.time:g}. {remedy}, or check that physics.drag "
+                "and grid.damping can take up the energy that the shear gives."
+            )
+        if grid.hyperviscosity is not None:
+            return grid.hyperviscosity
+        return grid.damping * vorticity / min(self.plane.largest) ** 8
+
+    def check(self) -> None:
+        """Raise a `BlowUpError` on all ranks if the state is no longer a flow."""
+        self.hyperviscosity()
+
+    def prepare(self) -> None:
+        """Compile a step's kernels without changing the state."""
+        saved = {name: array.copy() for name, array in self.state.items()}
+        rain = self.stepper.precipitation
+        scale = rain.scale if rain else math.nan
+        stiff = self.limit.choose(0.0)[1]
+        for implicit in {False, stiff}:
+            self.stepper.rms_vorticity()
+            self.stepper.begin()
+            self.stepper.complete(0.0, 0.0, implicit)
+        for name, array in self.state.items():
+            array[...] = saved[name]
+        if rain:
+            rain.scale = scale
+
+    @property
+    def state(self) -> dict[str, Array]:
+        """Every array that the next step depends on, as modes on the device."""
+        arrays = dict(zip(("q1", "q2", "h"), each_field(self.stepper.state), strict=False))
+        rain = self.stepper.precipitation
+        return arrays | ({"rain": rain.rain, "excess": rain.excess} if rain else {})
+
+    def field(self, name: Variable) -> NDArray[np.float64]:
+        """This rank's rows of a variable."""
+        rain, to_grid = self.stepper.precipitation, self.stepper.transform.to_grid
+        if name == "precipitation" and rain:
+            self._update_rain()
+            return np.maximum(self.device.to_host(to_grid(rain.excess)), 0.0) / rain.scale
+        return self.device.to_host(to_grid(self.modes(name)))
+
+    def modes(self, name: Variable) -> Array:
+        """A variable's modes on the device, laid out as in `hpc.runtime.plane`. Do not change."""
+        state, latent, squares = self.state, self.physics.latent_heating, self._squares
+        if name in MOIST_VARIABLES and not self.physics.moist:
+            raise InputError(f"A dry run has no {name}.")
+        if name in state:
+            return state[name]
+        eta, vorticity = interface(state["q1"], state["q2"], squares), state["q1"] + state["q2"]
+        match name:
+            case "eta":
+                return eta
+            case "barotropic_vorticity":
+                return vorticity / 2
+            case "baroclinic_vorticity":
+                return -squares * eta / 2
+            case "psi1" | "psi2":
+                barotropic = -vorticity / self.device.xp.where(squares > 0, squares, math.inf)
+                return (barotropic + (eta if name == "psi1" else -eta)) / 2
+            case "m":
+                return state["h"] - eta
+            case "source":
+                return eta + latent / (1 - latent) * state.get("h", 0.0)
+            case "precipitation":
+                self._update_rain()
+                return state["rain"]
+        raise InputError(f"The model has no variable {name!r}.")
+
+    def _update_rain(self) -> None:
+        """An implicit step leaves its rain behind, which the tiny surplus could not give."""
+        if self.stepper.precipitation and not self.implicit:
+            self.stepper.precipitation.evaluate(STATE)
+
+    def _saturate(self) -> None:
+        if (physics := self.physics).moist:
+            h = self.state["h"]
+            h[...] = (1 + physics.clausius_clapeyron) * self.modes("eta")
+            h[0, 0, 0] += self.plane.ranks.is_root * physics.relaxation_time * physics.evaporation_rate
+
+    def _modes_of(self, values: ArrayLike) -> Array:
+        plane = self.plane
+        shaped = np.broadcast_to(values, (len(plane.y[plane.rows]), len(plane.x)))
+        return self.stepper.transform.to_modes(self.device.array(shaped))
+
+    def _evaluate(self, initial: Initial) -> dict[str, Any]:
+        plane, fields = self.plane, {}
+        for name in ("psi1", "psi2", "m"):
+            if formula := getattr(initial, name):
+                fields[name] = evaluate(formula, x=plane.x, y=plane.y[plane.rows, None])
+                if not np.isfinite(fields[name]).all():
+                    raise InputError(f"initial.{name} = {formula!r} is not finite in all the box.")
+        return fields
+
+

@@ -1,0 +1,256 @@
+"""A classical Runge-Kutta step, with an integrating factor for the hyperviscosity.
+
+Stiff precipitation is left out of the tendencies, and taken implicitly from the start of the step
+to each stage. In saturated air that is a linear projection, which keeps the fourth order.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hpc.qg import equations
+from hpc.qg.case import Physics
+from hpc.qg.equations import Budget, Layers, Model, Stresses, Winds, streamfunctions
+from hpc.qg.precipitation import Precipitation, copy_field
+from hpc.runtime.decomposition import extent
+from hpc.runtime.kernels import Array, Index, kernel
+from hpc.runtime.passage import Block, Passage, Transform, Work
+from hpc.runtime.plane import Plane, Waves, each_field, wavenumber_squared
+from hpc.runtime.vector_math import bounded_exp
+
+STATE, STAGE = 0, 1
+
+
+class _Stage(NamedTuple):
+    """With E the damping over half a step, and exponents that are 0 or 1."""
+
+    reach: float
+    """The next stage is E^(1 + late) state + E^halved reach rate."""
+    weight: float
+    """The total becomes E^halved (carried total + weight rate)."""
+    carried: float
+    halved: float
+    late: float
+
+
+_STAGES = (
+    _Stage(1 / 2, 1 / 6, carried=0.0, halved=1.0, late=0.0),
+    _Stage(1 / 2, 1 / 3, carried=1.0, halved=0.0, late=0.0),
+    _Stage(1.0, 1 / 3, carried=1.0, halved=1.0, late=1.0),
+)
+
+
+class _Sums(NamedTuple):
+    """What every stage reads; rows run over the fields and the signs of ky."""
+
+    rate: Array
+    damping: Array
+    kept: Array
+
+
+@kernel("stage", "total")
+def _advance(at: Index, stage: Array, total: Array, state: Array, sums: _Sums, how: _Stage) -> None:
+    column, row, place = at
+    damping = sums.damping[column, row & 1, place]
+    rate = sums.kept[row & 1, place] * sums.rate[at]
+    factor = 1.0 + how.halved * (damping - 1.0)
+    start = damping * (1.0 + how.late * (damping - 1.0)) * state[at]
+    stage[at] = start + factor * how.reach * rate
+    total[at] = factor * (how.carried * total[at] + how.weight * rate)
+
+
+@kernel("state")
+def _finish(at: Index, state: Array, total: Array, sums: _Sums, weight: float) -> None:
+    column, row, place = at
+    damping = sums.damping[column, row & 1, place]
+    rate = sums.kept[row & 1, place] * sums.rate[at]
+    state[at] = damping * damping * state[at] + total[at] + weight * rate
+
+
+@kernel("damping")
+def _damp(at: Index, damping: Array, waves: Waves, exponent: float) -> None:
+    k4 = wavenumber_squared(at, waves) * wavenumber_squared(at, waves)
+    damping[at] = bounded_exp(exponent * k4 * k4)
+
+
+@kernel("peak")
+def _peak_frequency(at: Index, peak: Array, wind: Winds, largest: tuple[float, float]) -> None:
+    """The frequency with which the local wind carries the shortest wave past a point."""
+    upper = largest[0] * abs(wind.u1[at] + 0.5) + largest[1] * abs(wind.v1[at])
+    lower = largest[0] * abs(wind.u2[at] - 0.5) + largest[1] * abs(wind.v2[at])
+    peak[at] = max(peak[at], max(upper, lower))
+
+
+@kernel("out")
+def _square_vorticity(at: Index, out: Array, q: Layers, waves: Waves) -> None:
+    k2 = wavenumber_squared(at, waves)
+    psi1, psi2 = streamfunctions(q.upper[at], q.lower[at], k2)
+    out[at] = (1.0 if waves.kx[at[0]] > 0.0 else 0.5) * k2 * k2 * (psi1 * psi1 + psi2 * psi2)
+
+
+class Stepper:
+    """Holds the modes of q1, q2 and, in a moist run, h. A step is `begin` and then `complete`."""
+
+    def __init__(self, plane: Plane, physics: Physics) -> None:
+        self._plane, self._fields = plane, 2 + physics.moist
+        self.model = Model(
+            physics.beta,
+            physics.drag,
+            physics.latent_heating,
+            physics.clausius_clapeyron,
+            physics.evaporation_rate,
+            physics.cooling_rate,
+        )
+        self.state, stage, total = (plane.zeros(self._fields) for _ in range(3))
+        self._states = [self.state, stage]
+        self.transform = Transform(plane)
+        self.precipitation = None
+        if physics.moist:
+            self.precipitation = Precipitation(
+                plane, self.transform, self._states, self.model, physics.relaxation_time
+            )
+        self._passage = passage = Passage(plane, 4 + physics.moist, 5 + 2 * physics.moist)
+        self._rate = plane.zeros(self._fields, extent(passage.spectral[0].part))
+        self._damping = plane.zeros()
+        self._peak = plane.device.zeros(passage.physical[0].inputs[0].shape)
+
+        self._fill = [self._bind_inputs(state) for state in self._states]
+        self._multiply = self._bind_products()
+        self._tendencies = [self._bind_tendencies(state) for state in self._states]
+        self._find_peak = passage.over_grid(
+            _peak_frequency, lambda b: (self._peak, Winds(*b.inputs[:4]), plane.largest)
+        )
+        box = 2 * self._fields, plane.shape[2]
+        self._advance = passage.bind(
+            passage.spectral,
+            box,
+            _advance,
+            lambda b: (stage[b.part], total[b.part], self.state[b.part], self._sums(b)),
+        )
+        self._finish = passage.bind(
+            passage.spectral,
+            box,
+            _finish,
+            lambda b: (self.state[b.part], total[b.part], self._sums(b)),
+        )
+        bind, self._all = plane.device.bind, range(plane.shape[0])
+        self._damp = bind(_damp, plane.shape, self._damping, plane.waves)
+        layers = _layers(self.state)
+        self._square = bind(_square_vorticity, plane.shape, self._damping, layers, plane.waves)
+
+    def rms_vorticity(self) -> float:
+        """Over both layers. It is not finite if the state is not."""
+        self._square(self._all)
+        return math.sqrt(self._plane.ranks.sum(float(self._damping.sum())))
+
+    def begin(self) -> float:
+        """Start the first stage, which tells the highest frequency of advection."""
+        self._peak[...] = 0
+        self._passage.go(self._fill[STATE], [*self._multiply, self._find_peak])
+        return float(self._plane.ranks.max(float(self._peak.max())))
+
+    def complete(self, step: float, hyperviscosity: float, implicit: bool) -> None:
+        """Finish the step."""
+        self._damp(self._all, -hyperviscosity * step / 2)
+        rain, passage = self.precipitation, self._passage
+        for number, stage in enumerate((*_STAGES, None)):
+            source = STAGE if number else STATE
+            if number:
+                passage.go(self._fill[source], self._multiply)
+            tendencies = self._tendencies[source]
+            if rain and implicit:
+                tendencies = tendencies[:-1]
+            elif rain:
+                rain.evaluate(source)
+            if stage:
+                scaled = _Stage(step * stage.reach, step * stage.weight, *stage[2:])
+                passage.come_back([*tendencies, self._advance], scaled)
+            else:
+                passage.come_back([*tendencies, self._finish], step / 6)
+            if rain and implicit:
+                rain.rain_out(STAGE if stage else STATE, step * (stage.reach if stage else 1))
+
+    def budget(self) -> Budget:
+        """Each mode's gain of energy in the present state, on the host."""
+        plane, passage = self._plane, self._passage
+        terms = Budget(*each_field(plane.zeros(len(Budget._fields))))
+        work = passage.over_modes(
+            equations.energy_budget,
+            lambda b: (
+                Budget(*(term[b.part] for term in terms)),
+                _layers(self.state[b.part]),
+                *(Stresses(*b.outputs[:5]), b.waves, self.model),
+            ),
+        )
+        passage.go(self._fill[STATE], self._multiply)
+        passage.come_back([work])
+        return Budget(*(np.asarray(plane.device.to_host(term)) for term in terms))
+
+    def _sums(self, block: Block) -> _Sums:
+        return _Sums(self._rate, self._damping[block.part], block.waves.kept)
+
+    def _bind_inputs(self, state: Array) -> list[Work]:
+        over = self._passage.over_modes
+        works = [
+            over(
+                equations.find_winds,
+                lambda b: (Winds(*b.inputs[:4]), _layers(state[b.part]), b.waves),
+            )
+        ]
+        if self.precipitation:
+            works.append(over(copy_field, lambda b: (b.inputs[4], _moisture(state[b.part]))))
+        return works
+
+    def _bind_products(self) -> list[Work]:
+        over = self._passage.over_grid
+        works = [
+            over(
+                equations.multiply_winds,
+                lambda b: (Stresses(*b.outputs[:5]), Winds(*b.inputs[:4])),
+            )
+        ]
+        if self.precipitation:
+            works.append(
+                over(
+                    equations.carry_moisture,
+                    lambda b: (*b.outputs[5:], Winds(*b.inputs[:4]), b.inputs[4]),
+                )
+            )
+        return works
+
+    def _bind_tendencies(self, state: Array) -> list[Work]:
+        """In a moist run the last one adds the rain."""
+        over, model, rate = self._passage.over_modes, self.model, self._rate
+        works = [
+            over(
+                equations.layer_tendencies,
+                lambda b: (
+                    *(_layers(rate), _layers(state[b.part])),
+                    *(Stresses(*b.outputs[:5]), b.waves, model),
+                ),
+            )
+        ]
+        if rain := self.precipitation:
+            works += [
+                over(
+                    equations.moisture_tendency,
+                    lambda b: (
+                        *(_moisture(rate), _layers(state[b.part]), _moisture(state[b.part])),
+                        *(tuple(b.outputs[5:]), b.waves, model),
+                    ),
+                ),
+                over(
+                    equations.condense,
+                    lambda b: (_layers(rate), _moisture(rate), rain.rain[b.part], model, 1.0),
+                ),
+            ]
+        return works
+
+
+def _layers(modes: Array) -> Layers:
+    return Layers(*each_field(modes)[:2])
+
+
+def _moisture(modes: Array) -> Array:
+    return each_field(modes)[2]
