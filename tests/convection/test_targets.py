@@ -2,8 +2,7 @@
 
 import platform
 import re
-from importlib import metadata
-from pathlib import Path
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -19,17 +18,6 @@ HOT = (
     *("_fold_divergence", "_unfold", "_correct", "_untangle", "_mix_mirrored"),
     *("_eliminate", "_substitute", "_apply_pressure", "_accumulate"),
 )
-
-
-NVRTC_OPTIONS = ("-arch=compute_90", "--device-as-default-execution-space")
-CCCL = ("libcudacxx", "thrust", "cub")
-
-
-def cuda_headers():
-    wheel = metadata.distribution("nvidia-cuda-runtime")
-    return wheel.locate_file(
-        next(file for file in wheel.files if file.name == "cuda_fp16.h")
-    ).parent
 
 
 def exercise(precision, scheme, diffusion, cells=(12, 6, 5), stretching=1.0):
@@ -95,10 +83,7 @@ def test_generated_cuda_matches_numba(
     precision, scheme, diffusion, tolerance, tmp_path, monkeypatch
 ):
     need("g++")
-    try:
-        import cupy
-        from cupy_backends.cuda.libs import nvrtc
-    except ImportError:
+    if not find_spec("cupy"):
         unavailable("CuPy is not installed")
     from tests.runtime.emulated_gpu import EmulatedGpu
 
@@ -108,15 +93,5 @@ def test_generated_cuda_matches_numba(
     for name, values in exercise(precision, scheme, diffusion).items():
         np.testing.assert_allclose(values, expected[name], tolerance, tolerance, err_msg=name)
 
-    # The same source must also compile for real cards, through the compiler that CuPy uses.
-    include = Path(cupy.__file__).parent / "_core" / "include"
-    folders = [include, *(include / "cupy" / "_cccl" / part for part in CCCL), cuda_headers()]
     assert len(device.sources) > 10
-    for source in device.sources:
-        program = nvrtc.createProgram(source.code, "kernel.cu", [], [])
-        options = [*source.options, *NVRTC_OPTIONS, *(f"-I{folder}" for folder in folders)]
-        try:
-            nvrtc.compileProgram(program, options)
-        except nvrtc.NVRTCError:
-            pytest.fail(nvrtc.getProgramLog(program))
-        assert b".entry launch" in nvrtc.getPTX(program)
+    device.compile_for_real_cards()

@@ -4,8 +4,13 @@ import contextlib
 import ctypes
 import re
 import subprocess
+from importlib import metadata
+from pathlib import Path
 
+import cupy
 import numpy as np
+import pytest
+from cupy_backends.cuda.libs import nvrtc
 
 from hpc.runtime.device import Device
 from hpc.runtime.gpu import Gpu
@@ -45,6 +50,16 @@ extern "C" void emulate(int* grid, int* block, void** a) {
 }
 """
 
+NVRTC_OPTIONS = ("-arch=compute_90", "--device-as-default-execution-space")
+CCCL = ("libcudacxx", "thrust", "cub")
+
+
+def cuda_headers():
+    wheel = metadata.distribution("nvidia-cuda-runtime")
+    return wheel.locate_file(
+        next(file for file in wheel.files if file.name == "cuda_fp16.h")
+    ).parent
+
 
 class EmulatedGpu(Gpu):
     xp = np
@@ -70,6 +85,19 @@ class EmulatedGpu(Gpu):
             library.emulate((ctypes.c_int * 3)(*grid), (ctypes.c_int * 3)(*block), pointers)
 
         return entry
+
+    def compile_for_real_cards(self):
+        """The same sources must also pass the compiler that CuPy uses."""
+        include = Path(cupy.__file__).parent / "_core" / "include"
+        folders = [include, *(include / "cupy" / "_cccl" / part for part in CCCL), cuda_headers()]
+        for source in self.sources:
+            program = nvrtc.createProgram(source.code, "kernel.cu", [], [])
+            options = [*source.options, *NVRTC_OPTIONS, *(f"-I{folder}" for folder in folders)]
+            try:
+                nvrtc.compileProgram(program, options)
+            except nvrtc.NVRTCError:
+                pytest.fail(nvrtc.getProgramLog(program))
+            assert b".entry launch" in nvrtc.getPTX(program)
 
     def _compile(self, code):
         parameters = re.search(r"void launch\((.*)\) \{", code)[1]
