@@ -1,6 +1,6 @@
 """HDF5 files with named dimensions and units, which xarray opens, written by all ranks."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,11 @@ class Distributed:
     box: tuple[slice, ...]
     """This rank's part, which may be empty."""
     fetch: Callable[[], NDArray[Any]]
+    more: Sequence[tuple[tuple[slice, ...], Callable[[], NDArray[Any]]]] = ()
+    """Further boxes with their fetches, as many on every rank, for a part too large to hold.
+
+    The first boxes of all arrays are written first, then the second ones, and so on.
+    """
 
 
 @dataclass(frozen=True)
@@ -57,10 +62,12 @@ def write(
     partial = ranks.on_root(lambda: partial_name(path))
     try:
         offsets = ranks.on_root(lambda: _lay_out(partial, variables, attributes))
-        slabs = [
-            Slab(name, offsets[name], array.shape, np.dtype(array.dtype), array.box, array.fetch)
+        turns = [
+            (turn, Slab(name, offsets[name], array.shape, np.dtype(array.dtype), *piece))
             for name, array in spread.items()
+            for turn, piece in enumerate([(array.box, array.fetch), *array.more])
         ]
+        slabs = [slab for _, slab in sorted(turns, key=lambda each: each[0])]
         if slabs:
             ranks.together(lambda: default_writer(ranks)(partial, slabs, ranks))
         ranks.on_root(lambda: publish(partial, path))

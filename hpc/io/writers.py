@@ -42,11 +42,18 @@ def default_writer(ranks: Ranks) -> Writer:
 
 
 def write_alone(path: Path, slabs: list[Slab], ranks: Ranks) -> None:
-    """For one rank, which holds every array whole and needs no MPI."""
+    """For one rank, which needs no MPI."""
     with path.open("r+b") as stream:
         for slab in slabs:
-            stream.seek(slab.offset)
-            stream.write(slab.values()[0].data)
+            values, start = slab.values()
+            # A box lies in the file as runs that span its last cut axis and the whole ones after.
+            cut = [axis for axis, size in enumerate(slab.shape) if values.shape[axis] < size]
+            outer = max(cut, default=0)
+            for index in np.ndindex(values.shape[:outer]) if values.size else ():
+                corner = [*np.add(index, start[:outer]).astype(int), *start[outer:]]
+                place = int(np.ravel_multi_index(corner, slab.shape))
+                stream.seek(slab.offset + place * slab.dtype.itemsize)
+                stream.write(values[index].data)
 
 
 def write_with_mpio_driver(path: Path, slabs: list[Slab], ranks: Ranks) -> None:
