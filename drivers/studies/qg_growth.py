@@ -33,7 +33,8 @@ def main() -> None:
             worst_run = max(worst_run, abs(run / rate - 1))
             print(
                 f"{case['beta']:4.2f}  {case['r']:4.2f}  {case['L']:3.1f}  {relaxation_time:6g}  "
-                f"{rate:9.6f}  {theory:10.6f}  {run:8.6f}"
+                f"{rate:9.6f}  {theory:10.6f}  {run:8.6f}",
+                flush=True,
             )
     print(f"Worst relative error: theory {worst_theory:.1e}, nonlinear run {worst_run:.1e}")
 

@@ -19,6 +19,9 @@ JOBS = {
         "hpc.spinice.job:EQUILIBRIUM",
         "Spin ice by parallel tempering, on MPI",
     ),
+    "modes.pca": ("hpc.modes.job:PCA", "Principal components of fields of any size, on MPI"),
+    "modes.dmd": ("hpc.modes.job:DMD", "Dynamic modes of fields of any size, on MPI"),
+    "modes.forecast": ("hpc.modes.job:FORECAST", "Linear and hybrid forecasts of fields, on MPI"),
     "abc": ("hpc.bayes.job:JOB", "Approximate Bayesian computation for any simulator, on a pool"),
     "sweep": ("hpc.sweep.job:JOB", "Any job over values and seeds, on a pool; see hpc sweep"),
 }

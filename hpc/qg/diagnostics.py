@@ -34,9 +34,9 @@ def shell_wavenumbers(plane: Plane) -> NDArray[np.float64]:
 
 
 def count_jets(wind: NDArray[np.float64]) -> int:
-    """The meridional wavenumber with the most energy in zonal-mean winds [..., y]; 0 if calm."""
-    power = abs(np.fft.rfft(np.atleast_2d(wind))) ** 2
-    return int(power.sum(axis=0)[1:].argmax()) + 1 if power[:, 1:].any() else 0
+    """The eastward jets of a periodic profile: its rises from below -rms/2 to above rms/2."""
+    clear = np.sign(wind[abs(wind) > wind.std() / 2])
+    return int(np.count_nonzero(clear > np.roll(clear, 1)))
 
 
 def measure(simulation: Simulation) -> Measurement:

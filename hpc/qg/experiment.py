@@ -1,5 +1,6 @@
 """A QG run as the time loop sees it: the solver, its outputs and its saved state."""
 
+import statistics
 from functools import partial
 
 import h5py
@@ -101,7 +102,7 @@ class Turbulence:
             residual = float(sum(budget.values()) - change) / turnover
         return {
             **{name: mean(name) for name in names},
-            "jets": count_jets(np.array(self._jet_wind[first:])),
+            "jets": statistics.median_low(map(count_jets, self._jet_wind[first:])),
             "budget": budget,
             "budget_residual": residual,
             "mu": physics.mu,

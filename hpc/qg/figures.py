@@ -68,12 +68,12 @@ def _fields(path: Path, snapshot: Data) -> Path:
 def _lines(panel: Any, along: NDArray[Any], lines: Data) -> None:
     for name, values in lines.items():
         panel.plot(along, values, label=name.replace("_", " "))
-    panel.legend()
+    panel.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=2)
 
 
 def _series(path: Path, result: Data) -> Path:
     time, wind, y = result["time"], result["jet_wind"], result["y"]
-    with figure(path, 2, 2, (4.6, 3.0)) as (drawing, (energy, budget, jets, profile)):
+    with figure(path, 2, 2, (4.6, 3.3)) as (drawing, (energy, budget, jets, profile)):
         _lines(energy, time, {name: result[name] for name in (*_ENERGIES, "zonal_energy")})
         scale = "log" if result["energy"].any() else "linear"
         energy.set(xlabel=_label("time"), ylabel=_label("energy"), yscale=scale)
@@ -95,7 +95,7 @@ def _series(path: Path, result: Data) -> Path:
 def _spectra(path: Path, result: Data) -> Path:
     k = result["wavenumber"]
     terms = (*_SOURCES, "kinetic_transfer", "potential_transfer")
-    with figure(path, 1, 3, (4.2, 3.2)) as (_, (energy, budget, growth)):
+    with figure(path, 1, 3, (4.2, 3.8)) as (_, (energy, budget, growth)):
         spectra = {name: result[f"spectrum_{name}"] / k[0] for name in _ENERGIES}
         _lines(energy, k, spectra)
         if top := max(values.max() for values in spectra.values()):

@@ -23,7 +23,7 @@ GLOSSARY = Glossary(
         "kinetic_transfer": ("energy gained by advection of relative vorticity", _POWER),
         "potential_transfer": ("energy gained by advection of eta", _POWER),
         "rms_vorticity": ("root mean square relative vorticity of the layers", _RATE),
-        "jets": ("meridional wavenumber with the most zonal-mean barotropic energy", "1"),
+        "jets": ("number of eastward jets in the zonal-mean barotropic wind", "1"),
         "mean_eta": ("domain mean of eta", _RATE),
         "mean_m": ("domain mean of m", _RATE),
         "mean_precipitation": ("domain mean of P", "U^2/lambda^2"),

@@ -1,0 +1,123 @@
+"""The keys of the three modes jobs."""
+
+import datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from hpc.jobs.model import Case, InputPath, NonNegative, Positive
+
+MOST_RANK, MOST_TIMES = 1000, 10**6
+
+
+def _as_text(value: Any) -> Any:
+    return value.isoformat() if isinstance(value, datetime.date) else value
+
+
+Moment = Annotated[float | str, BeforeValidator(_as_text)]
+Bounds = dict[str, tuple[float, float]]
+Rank = Annotated[int, Field(ge=1, le=MOST_RANK)]
+Delays = Annotated[int, Field(ge=1, le=1000)]
+
+
+class FieldCase(Case):
+    """Which snapshots, and how they are prepared."""
+
+    data: InputPath | None = None
+    """A NetCDF or HDF5 file, a pattern such as "sst_*.nc", or a run's folder or its maps/."""
+    synthetic: Literal["waves", "lorenz"] | None = None
+    """Instead of data, a made-up field: three noisy waves, or Lorenz's attractor in three."""
+    variable: str | tuple[str, ...] | None = None
+    """A variable's name, or a list to analyse together. By default the only one that has times."""
+    time_dimension: str | None = None
+    """The dimension that counts snapshots, if it is not recognised. In plain HDF5, the first."""
+    time_step: Positive | None = None
+    """The spacing of the snapshots, in place of the file's times."""
+    start: Moment | None = None
+    """The first time to use: a number, or a date like 1993, "1993-12" or "1993-12-31"."""
+    stop: Moment | None = None
+    """The last time to use, likewise."""
+    select: dict[str, float | str] = Field(default={})
+    """One value along some dimensions, such as { level = 500 }."""
+    region: Bounds = Field(default={})
+    """The cells to use, such as { lat = [-30, 30], lon = [120, 290] }."""
+    mask: str | None = None
+    """A variable that is not zero in the cells to leave out, such as "land"."""
+    keep: str | None = None
+    """A variable that is not zero in the cells to use, such as "ocean"."""
+    weights: str = "area"
+    """Of cells: "area" (from latitudes, if there are any), "none", or a variable's name."""
+    mask_data: InputPath | None = None
+    """The file with those three variables, if it is not the data's."""
+    gaps: Literal["drop", "fill"] | None = None
+    """Cells missing at some times are dropped (by default, unless most are) or get no anomaly."""
+    equalise: bool | None = None
+    """Scale several variables to the same variance. By default, unless they state equal units."""
+    remove: Literal["nothing", "mean", "seasonal"] = "mean"
+    """What is taken from each cell first: nothing, its mean, or its seasonal cycle."""
+    period: Positive | None = None
+    """The length of that cycle in the data's time unit. By default a year."""
+    rank: Rank | None = None
+    """How many modes. By default it is chosen from the data."""
+
+    @model_validator(mode="after")
+    def _one_input(self) -> Self:
+        if (self.data is None) == (self.synthetic is None):
+            raise ValueError('data is missing: write data = "field.nc", or else set synthetic')
+        return self
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The variables that are named."""
+        return (self.variable,) if isinstance(self.variable, str) else self.variable or ()
+
+
+class PcaCase(FieldCase):
+    """Principal components."""
+
+    job: str = "modes.pca"
+    """Which job runs this case."""
+
+
+class DmdCase(FieldCase):
+    """Dynamic mode decomposition."""
+
+    job: str = "modes.dmd"
+    """Which job runs this case."""
+    weights: str = "none"
+    """Of cells: "none", "area" (from latitudes, if there are any), or a variable's name."""
+    remove: Literal["nothing", "mean", "seasonal"] = "nothing"
+    """What is taken from each cell first. Left in, the mean is a mode that does not change."""
+    method: Literal["exact", "forward-backward", "optimised"] = "exact"
+    """Noise damps "exact" modes but not the others. Only "optimised" takes uneven times."""
+    delays: Delays = 1
+    """Consecutive snapshots in a state. Standing waves, and fields of few cells, need 2 or more."""
+
+
+class ForecastCase(FieldCase):
+    """Linear and hybrid forecasts, scored on the times after training."""
+
+    job: str = "modes.forecast"
+    """Which job runs this case."""
+    remove: Literal["mean", "seasonal"] = "mean"
+    """The climatology of the training times, which forecasts depart from."""
+    train_until: Moment | None = None
+    """The last time to learn from; later ones score the forecasts. By default 75% of the times."""
+    horizon: int = Field(default=12, ge=1, le=1000)
+    """How many steps ahead to forecast."""
+    index: Bounds = Field(default={})
+    """A region whose mean is scored too. Nino 3.4 is { lat = [-5, 5], lon = [190, 240] }."""
+    delays: Delays | None = None
+    """Consecutive snapshots that a forecast starts from. By default chosen, like the rank."""
+    ridge: NonNegative | None = None
+    """A penalty on the linear model, as a share of the first mode's variance. By default chosen."""
+    seasonal_dynamics: bool | None = None
+    """Whether the models change over the year, or the period. By default chosen."""
+    level: float = Field(default=0.95, gt=0, lt=1)
+    """The probability of the linear model's forecast intervals."""
+    hybrid: Literal["autoencoder", "gp", "none"] = "autoencoder"
+    """The hybrid forecaster's maps. Both kinds need the torch extra."""
+    latent: Rank | None = None
+    """The size of its latent state. By default what the linear forecasts need, and 16 at most."""
+    iterations: int = Field(default=1000, ge=1, le=10**5)
+    """The most steps of the autoencoder's training."""

@@ -1,0 +1,171 @@
+"""PCA and DMD from Python: arrays in and arrays out, with no files."""
+
+import math
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from hpc.io.models import load_model, save_model
+from hpc.modes.anomalies import Baseline, Block, Floats, Gaps
+from hpc.modes.boxes import cut, size_of
+from hpc.modes.dmd import Complexes, Method, dynamic_modes
+from hpc.modes.factor import Matrix, combine, factorise
+from hpc.modes.pca import principal_components
+from hpc.modes.timeline import Timeline
+from hpc.runtime.errors import InputError
+
+
+def _result() -> Any:
+    return field(init=False, repr=False)
+
+
+@dataclass
+class _Decomposition:
+    kind: ClassVar[str]
+
+    def save(self, path: Path | str) -> None:
+        """Write the fitted model as HDF5."""
+        settings = {each.name: getattr(self, each.name) for each in fields(self) if each.init}
+        arrays = {name: value for name, value in vars(self).items() if name not in settings}
+        save_model(path, self.kind, settings, arrays)
+
+    @classmethod
+    def load(cls, path: Path | str) -> Self:
+        """Read what `save` wrote."""
+        _, settings, arrays = load_model(path, cls.kind)
+        model = cls(**settings)
+        vars(model).update(arrays)
+        return model
+
+
+@dataclass
+class PCA(_Decomposition):
+    """Principal components of snapshots [time, ...], in an array, a memory map or an h5py dataset.
+
+    Args:
+        rank: How many. By default those above the noise.
+        gaps: Cells that are NaN at some times are dropped, or filled with their mean.
+    """
+
+    kind = "pca"
+    rank: int | None = None
+    gaps: Gaps = "drop"
+    patterns: Floats = _result()
+    """[mode, ...], orthonormal under the weights."""
+    coordinates: Floats = _result()
+    """[time, mode]."""
+    mean: Floats = _result()
+    weights: Floats = _result()
+    singular_values: Floats = _result()
+    variance_fraction: Floats = _result()
+
+    def fit(self, snapshots: Any, weights: ArrayLike = 1.0) -> Self:
+        """Learn from snapshots, with a weight for each cell."""
+        matrix = _matrix(snapshots, weights, True, self.gaps)
+        found = principal_components(factorise(matrix, self.rank), self.rank)
+        rows = _combined(matrix, found.time_weights, np.shape(snapshots)[1:])
+        self.patterns, self.mean, self.weights = rows[:-1], rows[-1], np.asarray(weights, float)
+        self.coordinates, self.variance_fraction = found.coordinates, found.variance_fraction
+        self.singular_values = found.singular_values[: len(self.patterns)]
+        return self
+
+    def transform(self, snapshots: ArrayLike) -> Floats:
+        """The [time, mode] coordinates of other snapshots; their gaps count as the mean."""
+        weighted = np.nan_to_num((np.asarray(snapshots) - self.mean) * self.weights)
+        patterns = np.nan_to_num(self.patterns).reshape(len(self.patterns), -1)
+        return np.asarray(weighted.reshape(len(weighted), -1) @ patterns.T)
+
+    def predict(self, coordinates: ArrayLike) -> Floats:
+        """The snapshots that [..., mode] coordinates stand for."""
+        return np.asarray(self.mean + np.tensordot(np.asarray(coordinates), self.patterns, 1))
+
+
+@dataclass
+class DMD(_Decomposition):
+    """Dynamic modes of snapshots [time, ...], in an array, a memory map or an h5py dataset.
+
+    Args:
+        rank: How many. By default those above the noise.
+        method: "exact"; or, for noisy data, "forward-backward" or "optimised".
+        delays: How many consecutive snapshots make a state.
+        gaps: Cells that are NaN at some times are dropped, or filled with their mean.
+    """
+
+    kind = "dmd"
+    rank: int | None = None
+    method: Method = "exact"
+    delays: int = 1
+    gaps: Gaps = "drop"
+    exponents: Complexes = _result()
+    """growth_rate + 2 pi i frequency."""
+    eigenvalues: Complexes = _result()
+    """Over the mean step."""
+    patterns: Complexes = _result()
+    """[mode, ...], each of unit norm."""
+    coordinates: Complexes = _result()
+    """[time, mode]."""
+    amplitudes: Complexes = _result()
+    start: float = _result()
+
+    def fit(self, snapshots: Any, times: ArrayLike | None = None, weights: ArrayLike = 1.0) -> Self:
+        """Learn from snapshots at these times, by default 0, 1, 2 and so on."""
+        if self.method not in ("exact", "forward-backward", "optimised") or self.delays < 1:
+            raise InputError(f"{self} needs a known method, and delays of 1 or more.")
+        timeline = Timeline.of(np.arange(len(snapshots)) if times is None else np.asarray(times))
+        if len(timeline.values) != len(snapshots):
+            raise InputError("There must be a time for each snapshot, along the first axis.")
+        if self.method != "optimised" or self.delays > 1:
+            timeline.require_even('Use method = "optimised" without delays.')
+        matrix = _matrix(snapshots, weights, False, self.gaps)
+        factor = factorise(matrix, self.rank)
+        found = dynamic_modes(factor, timeline.values, self.rank, self.method, self.delays)
+        parts = np.hstack([found.time_weights.real, found.time_weights.imag])
+        real, imaginary = np.split(_combined(matrix, parts, np.shape(snapshots)[1:]), 2)
+        self.patterns, self.coordinates = real + 1j * imaginary, found.coordinates
+        self.exponents, self.eigenvalues = found.exponents, np.exp(found.exponents * timeline.step)
+        self.amplitudes, self.start = found.amplitudes, float(timeline.values[0])
+        return self
+
+    @property
+    def frequency(self) -> Floats:
+        """Cycles per unit time; the two modes of an oscillation have opposite signs."""
+        return self.exponents.imag / (2 * np.pi)
+
+    @property
+    def growth_rate(self) -> Floats:
+        """Of each mode's amplitude, per unit time."""
+        return self.exponents.real
+
+    def predict(self, times: ArrayLike) -> Floats:
+        """The sum of the modes at any times."""
+        courses = np.exp(np.multiply.outer(np.asarray(times) - self.start, self.exponents))
+        return np.tensordot(self.amplitudes * courses, self.patterns, 1).real
+
+
+def _matrix(snapshots: Any, weights: ArrayLike, centred: bool, gaps: Gaps) -> Matrix:
+    snapshots = snapshots if hasattr(snapshots, "dtype") else np.asarray(snapshots)
+    times, *shape = snapshots.shape
+    if times < 2 or snapshots.dtype.kind not in "biuf":
+        raise InputError("Snapshots must be real, and at least two along the first axis.")
+    boxes, spread = cut(tuple(shape), times), np.broadcast_to(np.asarray(weights, float), shape)
+    if np.any(np.less(weights, 0)):
+        raise InputError("Weights must not be negative.")
+
+    def read(number: int) -> Block:
+        box = boxes[number]
+        part = snapshots[(slice(None), *box)]
+        values = np.array(part, np.float64, order="C").reshape(times, -1)
+        if np.ma.is_masked(part):
+            values[part.mask.reshape(times, -1)] = np.nan
+        return Block(values, spread[box].ravel(), np.zeros(size_of(box), bool))
+
+    baseline = Baseline(np.ones((times, int(centred))), times, gaps)
+    return Matrix(read, len(boxes), range(len(boxes)), math.prod(shape), baseline)
+
+
+def _combined(matrix: Matrix, time_weights: Floats, shape: tuple[int, ...]) -> NDArray[Any]:
+    rows = np.hstack([combine(matrix, number, time_weights) for number in matrix.mine])
+    return rows.reshape(len(rows), *shape)

@@ -1,0 +1,177 @@
+"""The run of `modes.forecast`: choose and fit on the training times, and score on the later ones."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpc.io.labels import labels_of
+from hpc.io.store import Variable
+from hpc.jobs.job import Summary
+from hpc.jobs.run import Run
+from hpc.modes import tuning
+from hpc.modes.analysis import Findings, Patterns, analyse
+from hpc.modes.anomalies import Floats
+from hpc.modes.case import ForecastCase
+from hpc.modes.decompositions import component_findings
+from hpc.modes.factor import Factor
+from hpc.modes.hybrid import HybridForecaster
+from hpc.modes.layout import describe
+from hpc.modes.linear import LinearInverseModel, width
+from hpc.modes.pca import Components, principal_components
+from hpc.modes.scores import BASELINES, score, scored_origins
+from hpc.modes.timeline import Timeline
+from hpc.modes.variables import glossary
+from hpc.runtime.errors import InputError
+
+Arrays = dict[str, tuple[str, Floats]]
+"""Variables by name, each with its dimensions."""
+
+
+def run_forecast(case: ForecastCase, run: Run) -> Summary:
+    """The summary's scores are means over the leads."""
+    layout = run.ranks.on_root(lambda: describe(case))
+    timeline, times = layout.timeline, len(layout.timeline.values)
+    timeline.require_even("")
+    training = 3 * times // 4
+    if case.train_until is not None:
+        training = timeline.count_until(case.train_until, "train_until")
+    if training < 4 or times - training < case.horizon + 2:
+        raise InputError(
+            f"train_until leaves {training} times to learn from and {times - training} to score "
+            f"on; horizon = {case.horizon} needs {case.horizon + 2} of the latter. The times run "
+            f"from {timeline.label(0)} to {timeline.label(-1)}."
+        )
+    method = _Forecasts(case, run, timeline, _periods(case, timeline, training))
+    rank = case.rank or max(tuning.RANKS)
+    return analyse(case, run, layout, method, rank=rank, training=training, leads=case.horizon)
+
+
+def _periods(case: ForecastCase, timeline: Timeline, training: int) -> tuple[float | None, ...]:
+    """The lengths of a cycle, in steps, that the models may have."""
+    steps = (case.period or timeline.year or 0) / timeline.step
+    possible = 2 < steps <= training / 2
+    if case.seasonal_dynamics and not possible:
+        raise InputError(
+            "seasonal_dynamics needs dates or the key period, and two whole cycles of training."
+        )
+    return (None,) * (not case.seasonal_dynamics) + (steps,) * (
+        possible and case.seasonal_dynamics is not False
+    )
+
+
+@dataclass(frozen=True)
+class _Forecasts:
+    case: ForecastCase
+    run: Run
+    timeline: Timeline
+    periods: tuple[float | None, ...]
+
+    def __call__(self, factor: Factor) -> Findings:
+        case, timeline, origins = self.case, self.timeline, scored_origins(factor)
+        found, linear = self._choose(factor)
+        series, summary = found.coordinates, {}
+        loadings = None if factor.index is None else factor.index @ found.time_weights
+        linear.save(self.run.folder / "linear.h5")
+        forecasts = {"linear": linear.predict(series, case.horizon, origins)}
+        if case.hybrid != "none":
+            hybrid = HybridForecaster(
+                *(case.hybrid, case.latent, linear.delays, linear.ridge, linear.period),
+                *(case.horizon, case.iterations, case.seed, self.run.device),
+            ).fit(series[: factor.baseline.training])
+            hybrid.save(self.run.folder / "hybrid.h5")
+            forecasts["hybrid"] = hybrid.predict(series, case.horizon, origins)
+            summary["latent"] = hybrid.latent_size
+
+        scores, models = score(factor, series, loadings, forecasts), [*BASELINES, *forecasts]
+        arrays: Arrays = {name: ("model lead", values) for name, values in scores.items()}
+        arrays["lead"] = "lead", timeline.step * np.arange(1, case.horizon + 1)
+        arrays["origin"] = "origin", timeline.values[origins]
+        stacked = np.array(list(forecasts.values()))
+        arrays["coordinates_forecast"] = "forecaster origin lead mode", stacked
+        arrays |= self._linear_model(linear, factor, series, loadings, stacked)
+        variable = glossary(timeline.unit).variable
+        base = component_findings(found, timeline)
+        variables: dict[str, Variable] = {
+            "model": labels_of("model", models),
+            "forecaster": labels_of("forecaster", forecasts),
+            **base.variables,
+            **{name: variable(name, *contents) for name, contents in arrays.items()},
+        }
+        outlooks = [
+            Patterns(
+                f"{name}_forecast_{{}}",
+                "lead",
+                f"{name} forecast of the anomalies from the last time",
+                found.time_weights @ values[-1].T,
+            )
+            for name, values in forecasts.items()
+        ]
+        means = {
+            name: dict(zip(models, values.mean(axis=1).tolist(), strict=True))
+            for name, values in scores.items()
+        }
+        best = min(models, key=lambda name: np.nan_to_num(means["field_rmse"][name], nan=np.inf))
+        if best != models[-1]:
+            self.run.say(f"The {models[-1]} forecasts of the field lose to {best}.")
+        settings = {"delays": linear.delays, "ridge": linear.ridge}
+        settings |= {"seasonal_dynamics": bool(linear.period), "training_times": origins[0].item() + 1}
+        coverage = {"interval_coverage": float(arrays["coordinates_coverage"][1].mean())}
+        summary = base.summary | settings | summary | means | coverage | {"best": best}
+        return Findings(variables, base.patterns + outlooks, summary)
+
+    def _choose(self, factor: Factor) -> tuple[Components, LinearInverseModel]:
+        case, trained = self.case, slice(factor.baseline.training)
+        found = principal_components(factor, case.rank or max(tuning.RANKS))
+        most = found.coordinates.shape[1]
+        above_noise = principal_components(factor).coordinates.shape[1]
+        ranks = sorted({min(rank, most) for rank in (*tuning.RANKS, above_noise)})
+        choices = tuning.Choices(
+            (most,) if case.rank else tuple(ranks),
+            (case.delays,) if case.delays else tuning.DELAYS,
+            tuning.RIDGES if case.ridge is None else (case.ridge,),
+            self.periods,
+        )
+        targets = tuning.Targets(found.coordinates[trained], factor.energy[trained])
+        if factor.index is not None:
+            loadings = factor.index @ found.time_weights
+            targets = targets._replace(index=factor.index[trained], loadings=loadings)
+        rank, linear = tuning.choose_model(targets, choices, case.horizon)
+        return found.leading(rank), linear
+
+    def _linear_model(
+        self,
+        linear: LinearInverseModel,
+        factor: Factor,
+        series: Floats,
+        loadings: Floats | None,
+        forecasts: Floats,
+    ) -> Arrays:
+        """Its matrices and intervals, and how often the intervals held."""
+        first, reach = factor.baseline.training - 1, width(self.case.level)
+        covariance = linear.error_covariance(self.case.horizon)
+
+        def coverage(truth: Floats, guesses: Floats, widths: Floats) -> Floats:
+            leads = enumerate(widths, 1)
+            inside = (abs(guesses[:-n, n - 1] - truth[first + n :]) <= each for n, each in leads)
+            return np.array([each.mean() for each in inside])
+
+        widths = reach * np.sqrt(covariance.diagonal(axis1=1, axis2=2))
+        arrays: Arrays = {
+            "propagator": ("delay mode from_mode", linear.propagators),
+            "noise_covariance": ("mode from_mode", linear.noise_covariance),
+            "coordinates_interval": ("lead mode", widths),
+            "coordinates_coverage": ("lead", coverage(series, forecasts[0], widths)),
+        }
+        if continuous := linear.continuous(self.timeline.step):
+            arrays["linear_operator"] = "mode from_mode", continuous[0]
+            arrays["noise_intensity"] = "mode from_mode", continuous[1]
+        if factor.index is not None and loadings is not None:
+            unresolved = np.square(factor.index - series @ loadings)[: first + 1].mean()
+            widths = reach * np.sqrt(loadings @ covariance @ loadings + unresolved)
+            arrays |= {
+                "index": ("time", factor.index),
+                "index_forecast": ("forecaster origin lead", forecasts @ loadings),
+                "index_interval": ("lead", widths),
+                "index_coverage": ("lead", coverage(factor.index, forecasts[0] @ loadings, widths)),
+            }
+        return arrays

@@ -1,0 +1,48 @@
+"""Principal components (equation 20 of the paper), from the factor of the snapshots."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpc.modes.anomalies import Floats
+from hpc.modes.factor import Factor
+from hpc.modes.rank import choose_rank
+
+
+class Components(NamedTuple):
+    """Anomalies are close to `coordinates` times the patterns, which are orthonormal."""
+
+    coordinates: Floats
+    """[time, mode]; after the training times they are projections."""
+    time_weights: Floats
+    """[time, mode]: the patterns are these sums of the anomalies."""
+    singular_values: Floats
+    """All that are known, also beyond the rank."""
+    variance_fraction: Floats
+
+    def leading(self, rank: int) -> "Components":
+        """The first few."""
+        coordinates, weights = self.coordinates[:, :rank], self.time_weights[:, :rank]
+        return Components(coordinates, weights, self.singular_values, self.variance_fraction[:rank])
+
+
+def principal_components(factor: Factor, rank: int | None = None) -> Components:
+    """X = U Sigma V' over the training times."""
+    training, terms = factor.baseline.training, factor.baseline.basis.shape[1]
+    left, values, right = np.linalg.svd(factor.coordinates[:, :training], full_matrices=False)
+    shape = factor.cells, training - terms
+    rank = choose_rank(values, shape, rank, factor.leftover(slice(training)))
+    coordinates = factor.coordinates.T @ left[:, :rank]
+    time_weights = np.zeros_like(coordinates)
+    time_weights[:training] = right[:rank].T / values[:rank]
+    signs = phases(coordinates[:training])
+    fraction = values[:rank] ** 2 / factor.energy[:training].sum()
+    return Components(coordinates * signs, time_weights * signs, values[: min(shape)], fraction)
+
+
+def phases(series: NDArray[Any]) -> NDArray[Any]:
+    """The sign or phase of each column's first large value, which fixes what a solver leaves free."""
+    size = abs(series)
+    first = series[(size >= 0.6 * size.max(axis=0)).argmax(axis=0), np.arange(series.shape[1])]
+    return np.where(first, np.sign(first), 1.0)
