@@ -72,6 +72,6 @@ class Baseline:
         departures = np.where(seen, values[: self.training] - mean, 0.0)
         terms = basis.shape[1]
         products = (basis[:, :, None] * basis[:, None, :]).reshape(len(basis), -1)
-        normal = (seen.T @ products).reshape(len(mean), terms, terms) + 1e-6 * np.eye(terms)
+        normal = (seen.T @ products).reshape(len(mean), terms, terms) + 1e-12 * len(basis) * np.eye(terms)
         cycle = np.linalg.solve(normal, (departures.T @ basis)[..., None])[..., 0]
         return np.where(known, values, mean + self.basis @ cycle.T)

@@ -103,7 +103,7 @@ def _basis(factor: Factor, rank: int | None, delays: int, whole: bool) -> _Basis
     left, values, right = np.linalg.svd(before, full_matrices=False)
     freedom = min(before.shape[1], snapshots.shape[1] - factor.baseline.basis.shape[1])
     shape = factor.cells * delays, freedom
-    rank = choose_rank(values, shape, rank, leftover and leftover * delays)
+    rank = choose_rank(values, shape, rank, leftover and leftover * delays, factor.removed)
     return _Basis(left[:, :rank].T @ stacked, right[:rank].T / values[:rank], values[: min(shape)])
 
 

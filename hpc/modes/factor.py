@@ -18,7 +18,7 @@ from scipy.linalg import lapack
 from threadpoolctl import threadpool_limits
 
 from hpc.modes.anomalies import Baseline, Block, Floats
-from hpc.modes.rank import choose_rank
+from hpc.modes.rank import ROUND_OFF, choose_rank
 from hpc.modes.sizes import MOST_PASSES, sketch_width
 from hpc.runtime.errors import InputError
 from hpc.runtime.random import stream
@@ -59,6 +59,8 @@ class Factor:
     index: Floats | None
     """The weighted mean of the index's cells at each time."""
     weight: float
+    removed: float
+    """The norm of the mean or the cycle that was taken away."""
     cells: int
     gappy_cells: int
     scales: Floats
@@ -173,7 +175,7 @@ class _Passes:
 
     def _take(self, number: int) -> None:
         matrix, block = self._matrix, self._matrix.read(number)
-        values, used, gappy, _ = matrix.baseline.remove_from(block)
+        values, used, gappy, removed = matrix.baseline.remove_from(block)
         weights, scale = np.where(used, block.weights, 0.0), self._state["scales"][block.variable]
         counted = weights * block.in_index
         index = values @ counted if counted.any() else np.zeros(self._times)
@@ -183,11 +185,13 @@ class _Passes:
         lagged = np.zeros((matrix.leads, len(later)))
         for lag, products in enumerate(lagged, 1):
             products[:-lag] = np.vecdot(later[:-lag], later[lag:])
+        basis, removed = matrix.baseline.basis, removed * factors
         self._tally.add(
             {
                 "energy": np.outer(mine, np.vecdot(values, values)),
                 "weight": mine * weights.sum(),
                 "counts": np.array([used.sum(), gappy, counted.sum()]),
+                "removed": mine * np.vdot(removed, basis.T @ basis @ removed),
                 "index": index,
                 "lagged": lagged,
             }
@@ -227,17 +231,20 @@ class _Passes:
         if not cells:
             remedy = 'Set gaps = "fill".' if gappy else "Check the mask and the region."
             raise InputError(f"No cell has a value at every time. {remedy}")
+        variances[energy.sum(axis=1) <= ROUND_OFF**2 * tally.sums["removed"]] = 0
+        removed = float(np.sqrt(tally.sums["removed"].sum()))
         if not variances.any():
             raise InputError("The field does not vary, so it has no modes.")
         if state["pass"] < 0:
-            scales = np.sqrt(tally.sums["weight"].mean() / np.where(variances, variances, 1.0))
+            scales = np.sqrt(tally.sums["weight"].mean() / np.where(variances, variances, np.inf))
             return None, following | {"scales": scales}
         coordinates, change = tally.projected if tally.projected.size else tally.triangle, None
         if not self._exact:
             trained = coordinates[:, : baseline.training]
             _, values, right = np.linalg.svd(trained, full_matrices=False)
             missed = max(energy[:, : baseline.training].sum() - np.square(values).sum(), 0.0)
-            wanted = choose_rank(values, (int(cells), baseline.training), self._rank, missed)
+            shape = int(cells), baseline.training
+            wanted = choose_rank(values, shape, self._rank, missed, removed)
             before = state["singular_values"][:wanted] if state["pass"] else 0.0
             change = float(abs(before / values[:wanted] - 1).max())
             if change > _SETTLED and following["pass"] < MOST_PASSES:
@@ -248,6 +255,7 @@ class _Passes:
             lagged=tally.sums["lagged"],
             index=tally.sums["index"] / counted if counted else None,
             weight=float(tally.sums["weight"].sum()),
+            removed=removed,
             cells=int(cells),
             gappy_cells=int(gappy),
             scales=state["scales"],

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from matplotlib import colormaps
+from matplotlib.ticker import LogFormatter, NullFormatter
 
 from hpc.io.store import open_file
 from hpc.jobs.figures import SIGNED, figure
@@ -80,6 +81,8 @@ def _spectrum(path: Path, result: xr.Dataset) -> Path:
         axes[0].loglog(order, values, ".", color="0.6", label="left out")
         axes[0].loglog(order[:rank], values[:rank], "o", markersize=4, label="kept")
         axes[0].set(xlabel="order", ylabel="singular value")
+        for axis in (axes[0].xaxis, axes[0].yaxis):
+            axis.set(major_formatter=LogFormatter(), minor_formatter=NullFormatter())
         axes[0].legend()
         if dynamic:
             circle, rates = axes[1:]

@@ -32,7 +32,7 @@ def principal_components(factor: Factor, rank: int | None = None) -> Components:
     training, terms = factor.baseline.training, factor.baseline.basis.shape[1]
     left, values, right = np.linalg.svd(factor.coordinates[:, :training], full_matrices=False)
     shape = factor.cells, training - terms
-    rank = choose_rank(values, shape, rank, factor.leftover(slice(training)))
+    rank = choose_rank(values, shape, rank, factor.leftover(slice(training)), factor.removed)
     coordinates = factor.coordinates.T @ left[:, :rank]
     time_weights = np.zeros_like(coordinates)
     time_weights[:training] = right[:rank].T / values[:rank]

@@ -2,7 +2,6 @@
 
 import numpy as np
 import xarray as xr
-from scipy.integrate import solve_ivp
 
 from hpc.modes.anomalies import Floats
 from hpc.runtime.random import stream
@@ -31,6 +30,8 @@ def _waves() -> tuple[Floats, Floats, float]:
 
 
 def _lorenz() -> tuple[Floats, Floats, float]:
+    from scipy.integrate import solve_ivp  # Slow to import, and real data never need it.
+
     def rates(_: float, state: Floats) -> list[float]:
         x, y, z = state
         return [10 * (y - x), x * (28 - z) - y, x * y - 8 / 3 * z]
