@@ -12,7 +12,7 @@ def waves(
 ) -> NDArray[np.float64]:
     """[time, cell]: three oscillations of these sizes, with random patterns."""
     random = np.random.default_rng(seed)
-    courses = np.asarray(sizes) * np.exp(np.outer(times, EXPONENTS))
+    courses = np.asarray(sizes) * np.exp(np.outer(np.asarray(times), EXPONENTS))
     values = np.hstack([courses.real, courses.imag]) @ random.standard_normal((6, cells))
     for row in values if noise else ():
         row += noise * random.standard_normal(cells)

@@ -1,4 +1,4 @@
-"""Fits PyDMD to the dataset "field" of an HDF5 file, in the peer's own Python, for `modes_speed`."""
+"""Fits PyDMD to an HDF5 file's "field", in the peer's own Python, for `modes_speed`."""
 
 import json
 import resource

@@ -2,7 +2,7 @@
 
 python -m drivers.benchmarks.modes_speed agree --python PEER/bin/python          (20 s)
 python -m drivers.benchmarks.modes_speed speed --python PEER/bin/python          (1 min, 4 GB)
-python -m drivers.benchmarks.modes_speed memory --times 500                      (3 min, 10 GB of disk)
+python -m drivers.benchmarks.modes_speed memory --times 500                      (10 GB of disk)
 
 The peer's Python needs pydmd and h5py. Files go in the temporary folder, which TMPDIR sets.
 """

@@ -22,8 +22,15 @@ def start_pyqg(request: Any) -> Peer:
         nx=len(request["psi1"]),
         L=float(request["size"]),
         dt=float(request["step"]),
-        **{"beta": 0.78, "rek": 0.16, "rd": 0.5**0.5, "delta": 1.0, "U1": 0.5, "U2": -0.5},
-        **{"log_level": 0, "tavestart": 1e30, "twrite": 10**9},
+        beta=0.78,
+        rek=0.16,
+        rd=0.5**0.5,
+        delta=1.0,
+        U1=0.5,
+        U2=-0.5,
+        log_level=0,
+        tavestart=1e30,
+        twrite=10**9,
     )
     model.set_q1q2(request["q1"], request["q2"])
     return model._step_forward, lambda: model.q[0]
@@ -32,6 +39,7 @@ def start_pyqg(request: Any) -> Peer:
 def start_brown(request: Any) -> Peer:
     """The settings of its own Make_MQG_paramfile.py, with L = 0.5 and tau_c = 0.15."""
     sys.path.insert(0, str(request["folder"]))
+    vars(np).setdefault("bool", bool)  # It uses this name, which NumPy 1.24 to 1.26 lack.
     code, cells = import_module("Moist_QG"), len(request["psi1"])
     model = code.Moist_QG(cells, cells, length=np.full(2, request["size"]))
     viscosity = float(request["hyperviscosity"])

@@ -70,9 +70,12 @@ def tendency(options: Any) -> None:
             line = f"{cells}^2: {peer} {1e3 * theirs:.1f} ms, ours {1e3 * ours:.2f} ms"
             print(f"{line}: {theirs / ours:.1f} times", flush=True)
             if physics.moist:
-                padded = started(physics, 3 * cells // 2)
+                showers = started(Physics(evaporation=0), cells)
+                ours = statistics.median(tendency_seconds(showers, steps))
+                print(f"  partly saturated, {1e3 * ours:.2f} ms: {theirs / ours:.1f} times")
+                padded = started(physics, 25 * cells // 16)  # Brown pads by half; we truncate.
                 ours = statistics.median(tendency_seconds(padded, steps))
-                print(f"  with as many modes as Brown, {1e3 * ours:.2f} ms: {theirs / ours:.1f} times")
+                print(f"  with Brown's modes, {1e3 * ours:.2f} ms: {theirs / ours:.1f} times")
 
 
 def difference(peer: dict[str, Any], ours: Simulation) -> float:

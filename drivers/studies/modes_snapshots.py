@@ -57,7 +57,7 @@ def qg(folder: Path) -> None:
     wave = fastest_wave(Physics())
     growing = {
         "job": "qg",
-        "grid": {"size": 8 * math.pi / wave.wavenumber, "cells": 32},
+        "grid": {"size": 4 * math.pi / wave.wavenumber, "cells": 16},
         "initial": {"noise": 1e-11},
         "time": {"end": 30},
         "output": {"snapshots": {"every": 0.25, "variables": ["q1", "q2"]}},

@@ -54,7 +54,7 @@ def main() -> None:
             print(
                 f"{name}: {jets} jets (paper: {published}), {side / jets:.1f} apart; vortices of "
                 f"strength {strength:.1f} and radius {radius:.2f}; kinetic energy "
-                f"{run.summary['kinetic_energy']:.3g}; mean gradient of the source {sharpness:.3g}; "
+                f"{run.summary['kinetic_energy']:.3g}; gradient of the source {sharpness:.3g}; "
                 f"budget residual {run.summary['budget_residual']:.1e}"
             )
             *maps, profile = axes[4 * row : 4 * row + 4]

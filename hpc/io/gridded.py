@@ -191,8 +191,8 @@ class Gridded:
     def field(self, name: str) -> Field:
         """A variable or coordinate by its name, in any case."""
         index = self._index()
-        group, key = index[_find(name, index, str(self.path), "variable")]
-        return Field(self.path, group[key])
+        group, key = index[name := _find(name, index, str(self.path), "variable")]
+        return Field(self.path, group[key].rename(name))
 
     def close(self) -> None:
         """Release the file."""

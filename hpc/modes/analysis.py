@@ -27,6 +27,10 @@ from hpc.runtime.errors import InputError, Stopped
 
 SAVE_SECONDS = 300.0
 _MOST_VALUES_OF_A_SHORT_RUN = 10**8
+_OUR_DIMENSIONS = {
+    *("time", "mode", "order", "term", "variable"),
+    *("lead", "origin", "model", "delay"),
+}
 _COPIED, _FACTORISED = 0.15, 0.85
 """The share of a run that is done by then, roughly."""
 
@@ -75,7 +79,9 @@ class _Checkpoints:
     def wants_state(self, passes_done: float) -> bool:
         share = _COPIED + (_FACTORISED - _COPIED) * passes_done / self.passes
         self.run.report(share, 1, "factorising")
-        stop, save = self.run.ranks.max([self.run.stop_requested, time.monotonic() > self.next_save])
+        stop, save = self.run.ranks.max(
+            [self.run.stop_requested, time.monotonic() > self.next_save]
+        )
         self.stopping = bool(stop)
         return bool(stop or save)
 
@@ -83,7 +89,8 @@ class _Checkpoints:
         run = self.run
         if not (run.begun or self.stopping):
             return
-        run.begin()
+        if not run.begun:
+            run.begin()
         variables = {
             name: store.Variable(tuple(f"{name}_axis{n}" for n in range(values.ndim)), values)
             for name, values in state.items()
@@ -114,6 +121,11 @@ def analyse(
     """Factorise the snapshots well enough for a rank, apply a method on the root, and write."""
     ranks, timeline = run.ranks, layout.timeline
     times = len(timeline.values)
+    if taken := {dim for each in layout.variables for dim in each.dims} & _OUR_DIMENSIONS:
+        raise InputError(
+            f"The result has its own dimension {min(taken)}. Take one value of the data's with "
+            "select, or rename it."
+        )
     if case.remove == "seasonal":
         basis = timeline.cycle(case.period, training or times)
     else:
@@ -181,7 +193,7 @@ def _write(
 ) -> None:
     """Patterns are made and written a block at a time, in one more pass over the data."""
     layout, basis = snapshots.layout, matrix.baseline.basis
-    timeline, names = layout.timeline, [each.name for each in layout.variables]
+    timeline, names = layout.timeline, [each.name.replace("/", "_") for each in layout.variables]
     variables = {
         "time": store.Variable(("time",), timeline.values, "time", timeline.unit),
         "variable": labels_of("variable", names),
@@ -216,10 +228,11 @@ def _write(
                 ((slice(None), *snapshots.parts[n].box), partial(fetch, n, first, last))
                 for n in numbers
             ] + padding
-            spread = store.Distributed((last - first, *shape.sizes), "f8", *pieces[0], pieces[1:])
+            (box, values), *more = pieces
+            spread = store.Distributed((last - first, *shape.sizes), "f8", box, values, more)
             dims, units = (each.dimension, *shape.dims), shape.units or "1"
             variable = store.Variable(dims, spread, each.description, units)
-            variables[each.name.format(shape.name)] = variable
+            variables[each.name.format(names[place])] = variable
     store.write(run.folder / RESULT, variables, {"job": run.case.job}, run.ranks)
 
 

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
+Floats: TypeAlias = NDArray[np.floating]
+Complexes: TypeAlias = NDArray[Any]
 Gaps: TypeAlias = Literal["drop", "fill"]
 
 
@@ -72,6 +73,8 @@ class Baseline:
         departures = np.where(seen, values[: self.training] - mean, 0.0)
         terms = basis.shape[1]
         products = (basis[:, :, None] * basis[:, None, :]).reshape(len(basis), -1)
-        normal = (seen.T @ products).reshape(len(mean), terms, terms) + 1e-12 * len(basis) * np.eye(terms)
+        normal = (seen.T @ products).reshape(len(mean), terms, terms) + 1e-12 * len(basis) * np.eye(
+            terms
+        )
         cycle = np.linalg.solve(normal, (departures.T @ basis)[..., None])[..., 0]
         return np.where(known, values, mean + self.basis @ cycle.T)

@@ -114,7 +114,7 @@ def _first_weights(examples: "Examples", random: np.random.Generator) -> dict[st
         "evolve": np.linalg.lstsq(before, latents[1:])[0],
         "decode": np.linalg.lstsq(latents, examples.states)[0],
     }
-    weights = {}
+    weights: dict[str, Floats] = {}
     for name, matrix in linear.items():
         inputs, outputs = matrix.shape
         weights |= {

@@ -10,7 +10,7 @@ from hpc.io.gridded import Axis, Field, Gridded
 from hpc.modes.anomalies import Floats
 from hpc.modes.boxes import Box
 from hpc.modes.case import FieldCase
-from hpc.modes.layout import Shape
+from hpc.modes.members import Shape
 from hpc.runtime.decomposition import extent
 from hpc.runtime.errors import InputError
 
@@ -61,13 +61,17 @@ class Cells:
     def _coordinate(self, name: str) -> Field:
         field = self._field
         known = {str(key).lower(): each for key, each in field.array.coords.items()}
-        known = {key: each for key, each in known.items() if set(each.dims) <= set(self._shape.dims)}
+        known = {
+            key: each for key, each in known.items() if set(each.dims) <= set(self._shape.dims)
+        }
         found = known.get(name.lower())
         if found is None and name.lower() in _AXES:
             found = field.coordinate(_AXES[name.lower()])
         if found is None:
             offered = ", ".join(known) or "none"
-            raise InputError(f"{field.path}: {field.name} has no coordinate {name}, only {offered}.")
+            raise InputError(
+                f"{field.path}: {field.name} has no coordinate {name}, only {offered}."
+            )
         return Field(field.path, found)
 
     def _fixed(self, file: Gridded, name: str | None) -> Field | None:
@@ -79,7 +83,9 @@ class Cells:
         single = [dim for dim in field.dims if dim not in sizes and field.array.sizes[dim] == 1]
         array = field.array.squeeze(single)
         same = all(sizes.get(str(dim)) == size for dim, size in array.sizes.items()) and all(
-            np.allclose(array[dim], self._field.array[dim]) for dim in array.dims
+            np.allclose(array[dim], self._field.array[dim])
+            for dim in array.coords
+            if dim in sizes and array[dim].dtype.kind in "iuf"
         )
         if not same:
             raise InputError(
@@ -111,8 +117,11 @@ def _areas(field: Field) -> Field | None:
         areas = abs(np.diff(np.sin(edges)))
     elif longitude is not None and longitude.dims == latitude.dims and min(north.shape) > 1:
         east = np.radians(field.degrees("longitude"))
-        points = np.stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)])
-        areas = np.linalg.norm(np.cross(*np.gradient(points, axis=(1, 2)), axis=0), axis=0)
+        points = np.stack(
+            [np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)]
+        )
+        along, across = np.gradient(points, axis=(1, 2))
+        areas = np.linalg.norm(np.cross(along, across, axis=0), axis=0)
     else:
         raise InputError(f'{field.path}: areas are not known. Set weights to a variable or "none".')
     return Field(field.path, xr.DataArray(areas / np.nanmean(areas), dims=latitude.dims))

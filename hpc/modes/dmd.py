@@ -3,16 +3,14 @@
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hpc.modes.anomalies import Floats
+from hpc.modes.anomalies import Complexes, Floats
 from hpc.modes.exponentials import exponentials, fit_exponents
 from hpc.modes.factor import Factor
 from hpc.modes.pca import phases, principal_components
 from hpc.modes.rank import choose_rank
 from hpc.runtime.errors import InputError
 
-Complexes: TypeAlias = NDArray[np.complex128]
 Method: TypeAlias = Literal["exact", "forward-backward", "optimised"]
 _MOST_DELAYED_VALUES = 2 * 10**7
 _TINY = 1e-300
@@ -75,7 +73,7 @@ def dynamic_modes(
     turn = phases(coordinates)
     coordinates, weights = coordinates / turn, weights * (turn / norms)
     courses = exponentials(elapsed, exponents)
-    amplitudes = np.vecdot(courses, coordinates, axis=0) / np.vecdot(courses, courses, axis=0)
+    amplitudes = np.vecdot(courses.T, coordinates.T) / np.vecdot(courses.T, courses.T)
     energies = np.linalg.norm(coordinates, axis=0).astype(np.float32)  # so that a pair ties
     order = np.lexsort((-exponents.imag, -energies))
     missed = np.square(factor.coordinates - (factor.coordinates @ weights @ coordinates.T).real)

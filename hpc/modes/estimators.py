@@ -9,17 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hpc.io.models import load_model, save_model
-from hpc.modes.anomalies import Baseline, Block, Floats, Gaps
+from hpc.modes.anomalies import Baseline, Block, Complexes, Floats, Gaps
 from hpc.modes.boxes import cut, size_of
-from hpc.modes.dmd import Complexes, Method, dynamic_modes
+from hpc.modes.dmd import Method, dynamic_modes
 from hpc.modes.factor import Matrix, combine, factorise
 from hpc.modes.pca import principal_components
 from hpc.modes.timeline import Timeline
 from hpc.runtime.errors import InputError
-
-
-def _result() -> Any:
-    return field(init=False, repr=False)
 
 
 @dataclass
@@ -53,14 +49,14 @@ class PCA(_Decomposition):
     kind = "pca"
     rank: int | None = None
     gaps: Gaps = "drop"
-    patterns: Floats = _result()
+    patterns: Floats = field(init=False, repr=False)
     """[mode, ...], orthonormal under the weights."""
-    coordinates: Floats = _result()
+    coordinates: Floats = field(init=False, repr=False)
     """[time, mode]."""
-    mean: Floats = _result()
-    weights: Floats = _result()
-    singular_values: Floats = _result()
-    variance_fraction: Floats = _result()
+    mean: Floats = field(init=False, repr=False)
+    weights: Floats = field(init=False, repr=False)
+    singular_values: Floats = field(init=False, repr=False)
+    variance_fraction: Floats = field(init=False, repr=False)
 
     def fit(self, snapshots: Any, weights: ArrayLike = 1.0) -> Self:
         """Learn from snapshots, with a weight for each cell."""
@@ -99,16 +95,16 @@ class DMD(_Decomposition):
     method: Method = "exact"
     delays: int = 1
     gaps: Gaps = "drop"
-    exponents: Complexes = _result()
+    exponents: Complexes = field(init=False, repr=False)
     """growth_rate + 2 pi i frequency."""
-    eigenvalues: Complexes = _result()
+    eigenvalues: Complexes = field(init=False, repr=False)
     """Over the mean step."""
-    patterns: Complexes = _result()
+    patterns: Complexes = field(init=False, repr=False)
     """[mode, ...], each of unit norm."""
-    coordinates: Complexes = _result()
+    coordinates: Complexes = field(init=False, repr=False)
     """[time, mode]."""
-    amplitudes: Complexes = _result()
-    start: float = _result()
+    amplitudes: Complexes = field(init=False, repr=False)
+    start: float = field(init=False, repr=False)
 
     def fit(self, snapshots: Any, times: ArrayLike | None = None, weights: ArrayLike = 1.0) -> Self:
         """Learn from snapshots at these times, by default 0, 1, 2 and so on."""
@@ -132,7 +128,7 @@ class DMD(_Decomposition):
     @property
     def frequency(self) -> Floats:
         """Cycles per unit time; the two modes of an oscillation have opposite signs."""
-        return self.exponents.imag / (2 * np.pi)
+        return np.asarray(self.exponents.imag / (2 * np.pi))
 
     @property
     def growth_rate(self) -> Floats:

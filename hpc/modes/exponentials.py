@@ -7,11 +7,9 @@ problem for the exponents. It is solved by Levenberg-Marquardt steps with Kaufma
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hpc.modes.anomalies import Floats
+from hpc.modes.anomalies import Complexes, Floats
 
-Complexes = NDArray[np.complex128]
 _MOST_STEPS = 200
 _SETTLED = 1e-10
 

@@ -11,6 +11,7 @@ right singular vectors.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -140,7 +141,8 @@ class _Passes:
             "probe": probe,
             "singular_values": np.zeros(0),
         }
-        self._tally, self._done = self._empty(), np.zeros(matrix.blocks)
+        self._tally = self._empty()
+        self._done: Floats = np.zeros(matrix.blocks)
         if keeper and (saved := keeper.restore()):
             self._state = {name: saved.pop(name) for name in self._state}
             self._done = saved.pop("done")
@@ -165,13 +167,17 @@ class _Passes:
         mine = self._matrix.mine
         waiting = [number for number in mine if not self._done[number]]
         for turn in range(int(self._ranks.max(len(waiting)))):
-            self._ranks.together(lambda: [self._take(each) for each in waiting[turn : turn + 1]])  # noqa: B023
+            self._ranks.together(partial(self._take_any, waiting[turn : turn + 1]))
             share = float(self._done[mine].mean()) if len(mine) else 0.0
             passes = float(self._state["pass"]) + self._matrix.equalise + share
             if self._keeper and self._keeper.wants_state(passes):
                 self._collect()
                 self._save()
         self._collect()
+
+    def _take_any(self, numbers: list[int]) -> None:
+        for number in numbers:
+            self._take(number)
 
     def _take(self, number: int) -> None:
         matrix, block = self._matrix, self._matrix.read(number)
@@ -181,7 +187,10 @@ class _Passes:
         index = values @ counted if counted.any() else np.zeros(self._times)
         if np.any((factors := scale * np.sqrt(weights))[used] != 1):
             values *= factors
-        mine, later = np.eye(matrix.variables)[block.variable], values[matrix.baseline.training - 1 :]
+        mine, later = (
+            np.eye(matrix.variables)[block.variable],
+            values[matrix.baseline.training - 1 :],
+        )
         lagged = np.zeros((matrix.leads, len(later)))
         for lag, products in enumerate(lagged, 1):
             products[:-lag] = np.vecdot(later[:-lag], later[lag:])
@@ -197,7 +206,10 @@ class _Passes:
             }
         )
         if used.any() and self._state["pass"] >= 0:
-            rows, probe = (values if used.all() else values.compress(used, 1)).T, self._state["probe"]
+            rows, probe = (
+                (values if used.all() else values.compress(used, 1)).T,
+                self._state["probe"],
+            )
             self._tally.fold(rows[:, : len(probe)] @ probe if probe.size else rows, rows)
         self._done[number] = 1
 

@@ -36,7 +36,7 @@ def _label(array: xr.DataArray) -> str:
 
 def _show(panel: Any, pattern: xr.DataArray) -> None:
     """A map of the two longest dimensions, through the middle of any others."""
-    longest = sorted(pattern.dims[::-1], key=lambda dim: -pattern.sizes[dim])[:2]
+    longest = sorted(pattern.dims, key=lambda dim: pattern.sizes[dim])[-2:]
     index = {
         dim: slice(None, None, math.ceil(size / _PIXELS)) if dim in longest else size // 2
         for dim, size in pattern.sizes.items()
@@ -88,10 +88,12 @@ def _spectrum(path: Path, result: xr.Dataset) -> Path:
             circle, rates = axes[1:]
             angles = np.linspace(0, 2 * np.pi, 200)
             circle.plot(np.cos(angles), np.sin(angles), color="0.7")
-            circle.plot(result["eigenvalue_real"], result["eigenvalue_imaginary"], "o", markersize=4)
+            circle.plot(
+                result["eigenvalue_real"], result["eigenvalue_imaginary"], "o", markersize=4
+            )
             circle.set(aspect="equal", xlabel="real part", ylabel="imaginary part")
             circle.set_title("eigenvalues")
-            size = np.hypot(result["coordinates"], result["coordinates_imaginary"]).mean("time")
+            size = np.hypot(result["coordinates"], result["coordinates_imaginary"]).mean(axis=0)
             rates.axhline(0, color="0.7")
             rates.scatter(result["frequency"], result["growth_rate"], 5 + 80 * size / size.max())
             rates.set(xlabel=_label(result["frequency"]), ylabel=_label(result["growth_rate"]))
@@ -112,7 +114,9 @@ def _skill(path: Path, result: xr.Dataset) -> Path:
         times, forecasts = halfway["origin"] + halfway["lead"], halfway[f"{name}_forecast"]
         observed = halfway[name].sel(time=slice(halfway["origin"][0], times[-1]))
         reach = halfway[f"{name}_interval"]
-        course.fill_between(times, forecasts[0] - reach, forecasts[0] + reach, color="C2", alpha=0.15)
+        course.fill_between(
+            times, forecasts[0] - reach, forecasts[0] + reach, color="C2", alpha=0.15
+        )
         course.plot(observed["time"], observed, "k", linewidth=1, label="observed")
         for colour, each in zip(("C2", "C3"), forecasts, strict=False):
             course.plot(times, each, colour, linewidth=1, label=each["forecaster"].item())

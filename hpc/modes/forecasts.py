@@ -1,6 +1,7 @@
-"""The run of `modes.forecast`: choose and fit on the training times, and score on the later ones."""
+"""The run of `modes.forecast`: choose and fit on the training times, and score on the rest."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from hpc.modes.timeline import Timeline
 from hpc.modes.variables import glossary
 from hpc.runtime.errors import InputError
 
-Arrays = dict[str, tuple[str, Floats]]
+Arrays = dict[str, tuple[str, Any]]
 """Variables by name, each with its dimensions."""
 
 
@@ -69,7 +70,8 @@ class _Forecasts:
     def __call__(self, factor: Factor) -> Findings:
         case, timeline, origins = self.case, self.timeline, scored_origins(factor)
         found, linear = self._choose(factor)
-        series, summary = found.coordinates, {}
+        series = found.coordinates
+        summary: Summary = {}
         loadings = None if factor.index is None else factor.index @ found.time_weights
         linear.save(self.run.folder / "linear.h5")
         forecasts = {"linear": linear.predict(series, case.horizon, origins)}
@@ -114,7 +116,10 @@ class _Forecasts:
         if best != models[-1]:
             self.run.say(f"The {models[-1]} forecasts of the field lose to {best}.")
         settings = {"delays": linear.delays, "ridge": linear.ridge}
-        settings |= {"seasonal_dynamics": bool(linear.period), "training_times": origins[0].item() + 1}
+        settings |= {
+            "seasonal_dynamics": bool(linear.period),
+            "training_times": origins[0].item() + 1,
+        }
         coverage = {"interval_coverage": float(arrays["coordinates_coverage"][1].mean())}
         summary = base.summary | settings | summary | means | coverage | {"best": best}
         return Findings(variables, base.patterns + outlooks, summary)
@@ -134,7 +139,7 @@ class _Forecasts:
         targets = tuning.Targets(found.coordinates[trained], factor.energy[trained])
         if factor.index is not None:
             loadings = factor.index @ found.time_weights
-            targets = targets._replace(index=factor.index[trained], loadings=loadings)
+            targets = targets._replace(regional=factor.index[trained], loadings=loadings)
         rank, linear = tuning.choose_model(targets, choices, case.horizon)
         return found.leading(rank), linear
 

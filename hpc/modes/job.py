@@ -26,17 +26,19 @@ class _Size(NamedTuple):
     @property
     def seconds(self) -> float:
         passes = 1 if self.rows in (self.cells, self.times) else 12
-        return passes * self.cells * self.times * (_SECONDS_A_VALUE + _SECONDS_A_PRODUCT * self.rows)
+        return (
+            passes * self.cells * self.times * (_SECONDS_A_VALUE + _SECONDS_A_PRODUCT * self.rows)
+        )
 
 
 def _size(case: FieldCase) -> _Size:
     """From the first file's header, and the times that are asked for if there is but one."""
-    from hpc.modes import layout
+    from hpc.modes import layout, members
 
-    paths = layout.data_files(case)
-    with layout.open_member(case, paths[0]) as file:
-        timed = [layout.Timed.of(case, file, name) for name in layout.variable_names(case, file)]
-    cells, times = sum(math.prod(each.shape.sizes) for each in timed), timed[0].count * len(paths)
+    paths = members.data_files(case)
+    with members.open_member(case, paths[0]) as file:
+        timed = [members.Timed.of(case, file, name) for name in members.variable_names(case, file)]
+    cells, times = sum(math.prod(each.shape.sizes) for each in timed), timed[0].length * len(paths)
     if len(paths) == 1:
         times = len(layout.describe(case).timeline.values)
     rows = sketch_width(cells, times, case.rank) or times

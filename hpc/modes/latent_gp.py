@@ -38,7 +38,10 @@ class GaussianMaps:
         rows = np.linspace(0, count - 1, min(count, _MOST_ROWS), dtype=int)
         sharpness = 0.5 / (_KERNEL_WIDTH**2 * inputs.var(axis=0).sum())
         expansion = KernelPCA(examples.latent, kernel="rbf", gamma=sharpness, eigen_solver="dense")
-        now, following = expansion.fit_transform(inputs[rows]), expansion.transform(inputs[rows + 1])
+        now, following = (
+            expansion.fit_transform(inputs[rows]),
+            expansion.transform(inputs[rows + 1]),
+        )
 
         def fitted(given: Floats, wanted: Floats) -> GaussianProcess:
             process = GaussianProcess("rbf", linear=True, restarts=0, device=settings.device)
@@ -55,7 +58,7 @@ class GaussianMaps:
         """The inverse of `contents`."""
         processes = {name: GaussianProcess() for name in contents}
         for name, process in processes.items():
-            vars(process).update(contents[name], device=device)
+            process.__dict__.update(contents[name], device=device)
         return cls(**processes)
 
     def contents(self) -> dict[str, Any]:

@@ -27,7 +27,7 @@ def histories(series: Floats, origins: Steps, delays: int) -> Floats:
     """[origin, delay, coordinate]: the state at each origin, and those before it."""
     if origins.min() < delays - 1:
         raise InputError(f"A forecast needs {delays} states to start from.")
-    return series[origins[:, None] - np.arange(delays)]
+    return series.take(origins[:, None] - np.arange(delays), axis=0)
 
 
 def seasons(steps: Steps, period: float | None) -> Floats:
@@ -74,7 +74,9 @@ class LinearInverseModel:
         """Learn from a [time, coordinate] array."""
         series = as_series(series)
         inputs, targets = self.examples(series)
-        ((self.coefficients, fitted),) = ridge_fits(inputs.T @ inputs, inputs.T @ targets, [self.ridge])
+        ((self.coefficients, fitted),) = ridge_fits(
+            inputs.T @ inputs, inputs.T @ targets, [self.ridge]
+        )
         if (spare := len(inputs) - fitted) < 1:
             raise InputError(
                 f"{len(series)} times are too few for {series.shape[1]} coordinates with "

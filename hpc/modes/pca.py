@@ -42,7 +42,7 @@ def principal_components(factor: Factor, rank: int | None = None) -> Components:
 
 
 def phases(series: NDArray[Any]) -> NDArray[Any]:
-    """The sign or phase of each column's first large value, which fixes what a solver leaves free."""
+    """The sign or phase of each column's first large value: a solver leaves it free."""
     size = abs(series)
     first = series[(size >= 0.6 * size.max(axis=0)).argmax(axis=0), np.arange(series.shape[1])]
     return np.where(first, np.sign(first), 1.0)

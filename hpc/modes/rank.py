@@ -35,7 +35,7 @@ def choose_rank(
         return min(asked or real, real)
     ratio = short / long
     if leftover is None:
-        threshold = np.polyval([0.56, -0.95, 1.82, 1.43], ratio) * np.median(values)
+        threshold = float(np.polyval([0.56, -0.95, 1.82, 1.43], ratio) * np.median(values))
     else:
         edge = 2 * (ratio + 1) + 8 * ratio / (ratio + 1 + math.sqrt(ratio**2 + 14 * ratio + 1))
         signal = len(values) // 2

@@ -18,7 +18,8 @@ from hpc.modes.anomalies import Block
 from hpc.modes.boxes import BLOCK_VALUES, Box, cut, joined, size_of
 from hpc.modes.case import FieldCase, ForecastCase
 from hpc.modes.cells import Cells
-from hpc.modes.layout import Layout, Timed, open_member
+from hpc.modes.layout import Layout
+from hpc.modes.members import Timed, open_member, opened
 from hpc.runtime.decomposition import share
 from hpc.runtime.ranks import Ranks
 
@@ -53,7 +54,7 @@ class Snapshots:
         self._stored = np.result_type(np.float32, *kinds)
         sizes = [self._times * size_of(self.parts[number].box) for number in self.mine]
         self._offsets = dict(zip(self.mine, np.cumsum([0, *sizes]).tolist(), strict=False))
-        self._scratch = tempfile.SpooledTemporaryFile(SCRATCH_IN_MEMORY, dir=folder)  # noqa: SIM115
+        self._scratch = tempfile.SpooledTemporaryFile(SCRATCH_IN_MEMORY, dir=str(folder))  # noqa: SIM115
 
     def close(self) -> None:
         """Release the files."""
@@ -70,8 +71,7 @@ class Snapshots:
             self._scratch.rollover()
         slabs, done = self._slabs(_VALUES_A_COPY // depth), 0
         for member in layout.members:
-            with open_member(self._case, member.path) as file:
-                timed = [Timed.of(self._case, file, each.name) for each in layout.variables]
+            with opened(self._case, member.path, layout.variables) as (timed, _):
                 for (variable, box), numbers in slabs:
                     step = depth * max(1, _VALUES_A_COPY // (depth * size_of(box)))
                     for start in range(0, len(member.taken), step):

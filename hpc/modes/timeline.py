@@ -111,13 +111,17 @@ class Timeline:
         if covered < 1.99 or length < 2 * self.step:
             raise InputError(
                 f"A seasonal cycle needs two whole periods of at least two times each; these "
-                f'times cover {covered:.3g}, in steps of {self.step / length:.3g}. Use remove = "mean".'
+                f"times cover {covered:.3g}, in steps of {self.step / length:.3g}. "
+                'Use remove = "mean".'
             )
         if self.unit == "months" and self.dates is not None and length == 12:
             months = self.dates[:, 1]
             return np.asarray(months[:, None] == np.unique(months), np.float64)
         angles = np.outer(self.values - self.values[0], np.arange(1, _HARMONICS + 1))
-        angles *= 2 * np.pi / length
+        angles = angles * (2 * np.pi / length)
         turns = np.arange(1, _HARMONICS + 1) * self.step / length
-        cosines, sines = np.cos(angles[:, turns < 0.5 + 1e-6]), np.sin(angles[:, turns < 0.5 - 1e-6])
+        cosines, sines = (
+            np.cos(angles[:, turns < 0.5 + 1e-6]),
+            np.sin(angles[:, turns < 0.5 - 1e-6]),
+        )
         return np.hstack([np.ones((len(angles), 1)), cosines, sines])

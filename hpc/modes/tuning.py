@@ -32,7 +32,8 @@ class Targets(NamedTuple):
     coordinates: Floats
     energy: Floats
     """Of each whole snapshot."""
-    index: Floats | None = None
+    regional: Floats | None = None
+    """The index."""
     loadings: Floats | None = None
     """The index of each pattern."""
 
@@ -44,7 +45,7 @@ def choose_model(targets: Targets, choices: Choices, leads: int) -> tuple[int, L
     """
     times = len(targets.coordinates)
     if all(len(options) == 1 for options in choices):
-        rank, delays, ridge, period = choices.ranks[0], *next(itertools.product(*choices[1:]))
+        (rank,), (delays,), (ridge,), (period,) = choices
     else:
         usable = [delays for delays in choices.delays if delays <= times // 8] or choices.delays[:1]
         starts = np.arange(max(usable) - 1, times - leads)
@@ -90,8 +91,10 @@ def _errors(
                 forecasts = model.predict(series, leads, origins)
                 missed = np.square(forecasts - series[ahead]).sum(axis=2) + beyond[ahead]
                 error = missed.mean() / targets.energy.mean()
-                if targets.index is not None and targets.loadings is not None:
-                    missed = np.square(forecasts @ targets.loadings[:rank] - targets.index[ahead])
-                    error += missed.mean() / np.square(targets.index).mean()
+                if targets.regional is not None and targets.loadings is not None:
+                    missed = np.square(
+                        forecasts @ targets.loadings[:rank] - targets.regional[ahead]
+                    )
+                    error += missed.mean() / np.square(targets.regional).mean()
             errors[place] += error if fitted < len(inputs) - len(out) - 1 else np.inf
     yield from zip(np.nan_to_num(errors, nan=np.inf).tolist(), choices.ridges, strict=True)

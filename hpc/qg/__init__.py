@@ -20,8 +20,15 @@ _LATE = {
     "growth_rate": "stability",
 }
 __all__ = [
-    *("Grid", "Initial", "Physics", "QgCase", "Simulation", "Time"),
-    *("fastest_wave", "growth_rate", "measure"),
+    "Grid",
+    "Initial",
+    "Physics",
+    "QgCase",
+    "Simulation",
+    "Time",
+    "fastest_wave",
+    "growth_rate",
+    "measure",
 ]
 
 

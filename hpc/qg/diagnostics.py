@@ -1,5 +1,6 @@
 """Domain means, spectra, spectral energy budgets and zonal means of a state."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,7 +31,7 @@ class Measurement(NamedTuple):
 def shell_wavenumbers(plane: Plane) -> NDArray[np.float64]:
     """The centres of shells one longest wave apart, which hold every kept mode but the mean."""
     width = 2 * np.pi / max(plane.size)
-    return np.asarray(width * np.arange(1, np.hypot(*plane.largest) / width + 1))
+    return width * np.arange(1, math.hypot(*plane.largest) / width + 1, dtype=np.float64)
 
 
 def count_jets(wind: NDArray[np.float64]) -> int:
@@ -98,4 +99,6 @@ def _zonal_means(plane: Plane, modes: dict[Any, Any]) -> Arrays:
     zonal = dict(zip(modes, lines.view(complex), strict=True))
     for layer in "12":
         zonal[f"u{layer}"] = -1j * plane.ky[0, ::2] * zonal.pop(f"psi{layer}")
-    return {name: np.fft.irfft(line, plane.cells[1], norm="forward") for name, line in zonal.items()}
+    return {
+        name: np.fft.irfft(line, plane.cells[1], norm="forward") for name, line in zonal.items()
+    }

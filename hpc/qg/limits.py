@@ -49,5 +49,6 @@ def check_ranks(grid: Grid, ranks: int) -> None:
     """Refuse more ranks than the grid has slabs."""
     if ranks > (most := most_ranks(grid.points)):
         raise InputError(
-            f"grid.cells = {list(grid.points)} cannot be split over {ranks} ranks; the most is {most}."
+            f"grid.cells = {list(grid.points)} cannot be split over {ranks} ranks; "
+            f"the most is {most}."
         )

@@ -84,6 +84,11 @@ def _positive_part(at: Index, out: Array, excess: Array) -> None:
     out[at] = max(excess[at], 0.0)
 
 
+@kernel("lowest")
+def _lower(at: Index, lowest: Array, excess: Array) -> None:
+    lowest[at] = min(lowest[at], excess[at])
+
+
 @kernel("rain")
 def _keep_rain(at: Index, rain: Array, modes: Array, waves: Waves, factor: float) -> None:
     rain[at] = factor * waves.kept[at[1], at[2]] * modes[at]
@@ -99,13 +104,15 @@ class Precipitation:
         self.rain, self.excess, self._change = (plane.zeros() for _ in range(3))
         self.scale = time
         """c: on the grid, P = max(0, excess)/scale."""
-        self.turns = 0
+        self._lowest = plane.device.zeros(transform.physical[0].inputs[0].shape)
+        self._lower = transform.over_grid(_lower, lambda b: (self._lowest, b.inputs[0]))
         self._fill = transform.over_modes(copy_field, lambda b: (b.inputs[0], self.excess[b.part]))
         self._clip = transform.over_grid(_positive_part, lambda b: (b.outputs[0], b.inputs[0]))
         self._keep = transform.over_modes(
             _keep_rain, lambda b: (self.rain[b.part], b.outputs[0], b.waves)
         )
         self._all, bind = range(plane.shape[0]), plane.device.bind
+        self._keep_all = bind(_keep_rain, plane.shape, self.rain, self.excess, plane.waves)
         self._kernels = []
         for state in states:
             upper, lower, h = each_field(state)
@@ -121,19 +128,19 @@ class Precipitation:
 
     def evaluate(self, state: int) -> None:
         """Find P in the state of that number, as it is."""
-        self.scale = self._time
+        saturated, self.scale = self._rained_everywhere(), self._time
         self._kernels[state]["same"](self._all, _Solve(self._time, 0.0, self.scale))
-        self._find_rain()
+        if not (saturated and self._still_saturated()):
+            self._find_rain()
 
     def rain_out(self, state: int, duration: float) -> None:
         """Let it rain on a state for a duration, at the rate that the result has."""
-        kernels, guess = self._kernels[state], "full" if self._rained_everywhere() else "same"
+        kernels, saturated = self._kernels[state], self._rained_everywhere()
         least, most = (self._time + duration * drying(k2, self._model) for k2 in (math.inf, 0.0))
         self.scale = math.sqrt(least * most)
         solve = _Solve(self._time, duration, self.scale)
-        kernels[guess](self._all, solve)
-        for _ in range(_MOST_TURNS):
-            self.turns += 1
+        kernels["full" if saturated else "same"](self._all, solve)
+        for _ in range(0 if saturated and self._still_saturated() else _MOST_TURNS):
             self._find_rain()
             kernels["improve"](self._all, solve)
             change, rain, excess = self._norms(self._change, self.rain, self.excess)
@@ -143,6 +150,15 @@ class Precipitation:
             self.excess += self._change
         kernels["condense"](self._all, duration)
 
+    def _still_saturated(self) -> bool:
+        """If the excess is nowhere negative, its modes are the rain's, with no FFT back."""
+        self._lowest[...] = 0
+        self._transform.go([self._fill], [self._lower], stay=True)
+        if self._plane.ranks.max(float(self._lowest.min()) < 0):
+            return False
+        self._keep_all(self._all, 1 / self.scale)
+        return True
+
     def _find_rain(self) -> None:
         self._transform.go([self._fill], [self._clip])
         self._transform.come_back([self._keep], 1 / self.scale)
@@ -151,7 +167,7 @@ class Precipitation:
         """Whether clipping left the mean of the last excess, which the root holds, unchanged."""
         rain, excess = self.scale * float(self.rain[0, 0, 0]), float(self.excess[0, 0, 0])
         ranks = self._plane.ranks
-        return bool(ranks.max(ranks.is_root and rain <= excess * (1 + _ROUND_OFF)))
+        return bool(ranks.max(ranks.is_root and 0 < rain <= excess * (1 + _ROUND_OFF)))
 
     def _norms(self, *fields: Array) -> list[float]:
         squares = [float(self._plane.device.xp.einsum("ijk,ijk", each, each)) for each in fields]

@@ -121,7 +121,9 @@ class Simulation:
         """The coefficient of lap^4 in the present state, which is checked on the way."""
         vorticity, grid = self.stepper.rms_vorticity(), self.grid
         if not vorticity < _WILDEST_VORTICITY:
-            remedy = "Lower or remove time.step" if self.limit.stepping.step else "Lower time.safety"
+            remedy = (
+                "Lower or remove time.step" if self.limit.stepping.step else "Lower time.safety"
+            )
             raise BlowUpError(
                 f"The flow blew up by t = {self.time:g}. {remedy}, or check that physics.drag "
                 "and grid.damping can take up the energy that the shear gives."
@@ -161,7 +163,7 @@ class Simulation:
         rain, to_grid = self.stepper.precipitation, self.stepper.transform.to_grid
         if name == "precipitation" and rain:
             self._update_rain()
-            return np.maximum(self.device.to_host(to_grid(rain.excess)), 0.0) / rain.scale
+            return self.device.to_host(to_grid(rain.excess).clip(0.0, None) / rain.scale)
         return self.device.to_host(to_grid(self.modes(name)))
 
     def modes(self, name: Variable) -> Array:
@@ -200,7 +202,9 @@ class Simulation:
         if (physics := self.physics).moist:
             h = self.state["h"]
             h[...] = (1 + physics.clausius_clapeyron) * self.modes("eta")
-            h[0, 0, 0] += self.plane.ranks.is_root * physics.relaxation_time * physics.evaporation_rate
+            h[0, 0, 0] += (
+                self.plane.ranks.is_root * physics.relaxation_time * physics.evaporation_rate
+            )
 
     def _modes_of(self, values: ArrayLike) -> Array:
         plane = self.plane
@@ -215,5 +219,3 @@ class Simulation:
                 if not np.isfinite(fields[name]).all():
                     raise InputError(f"initial.{name} = {formula!r} is not finite in all the box.")
         return fields
-
-

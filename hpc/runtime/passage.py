@@ -19,6 +19,8 @@ from hpc.runtime.plane import MARGIN, Plane, Waves
 
 Work: TypeAlias = Sequence[Callable[..., None]]
 """Something to do for each block."""
+_LINE = 4
+"""Complex numbers in a cache line."""
 _COLUMN_NUMBERS = 256
 """Blocks of kx are sized as if columns were this long: narrower ones waste cache lines of rows."""
 
@@ -65,13 +67,15 @@ class Passage:
     def __init__(self, plane: Plane, inputs: int, outputs: int) -> None:
         self._plane, self._counts = plane, (inputs, outputs)
         (_, ny), device = plane.cells, plane.device
-        # An odd number of fields keeps the rows of a column from sharing cache sets.
-        shape = ny // 2, 2, max(inputs, outputs) | 1, plane.counts[0], 2
+        # Rows an odd number of cache lines apart fall into different cache sets.
+        width = _LINE * (-(-plane.counts[0] // _LINE) | 1)
+        kept = width if plane.ranks.size == 1 else plane.counts[0]
+        shape = ny // 2, 2, max(inputs, outputs) | 1, kept, 2
         self._transpose = Transpose(device, plane.ranks, shape, axes=(3, 0))
         self.spectral: list[Block] = []
         self.physical: list[Block] = []
         self._along_y: list[tuple[Callable[[], None], ...]] = []
-        self._along_x: list[tuple[list[Callable[[], Any]], ...]] = []
+        self._along_x: list[tuple[list[Any], list[Any]]] = []
         self._plan_columns()
         self._plan_rows()
 
@@ -97,15 +101,15 @@ class Passage:
             for block, count in ((block, extent(block.part)) for block in blocks)
         ]
 
-    def go(self, fill: Sequence[Work], multiply: Sequence[Work]) -> None:
-        """`fill` the inputs' modes, and `multiply` on the grid to make the outputs."""
+    def go(self, fill: Sequence[Work], multiply: Sequence[Work], stay: bool = False) -> None:
+        """`fill` the inputs' modes, `multiply` on the grid, and set off back unless we `stay`."""
         for number, (to_rows, _) in enumerate(self._along_y):
             for work in fill:
                 work[number]()
             to_rows()
         self._transpose.forward()
         for number, (there, back) in enumerate(self._along_x):
-            for action in (*there, *(work[number] for work in multiply), *back):
+            for action in (*there, *(work[number] for work in multiply), *(() if stay else back)):
                 action()
 
     def come_back(self, use: Sequence[Work], *rest: Any) -> None:
@@ -117,13 +121,13 @@ class Passage:
                 work[number]()
             use[-1][number](*rest)
 
-    def _blocks(self, count: int, line: int, lines: int) -> tuple[int, list[slice]]:
-        most = self._plane.device.block_planes(line * lines, count)
+    def _blocks(self, count: int, line: int, lines: int, unit: int = 1) -> tuple[int, list[slice]]:
+        most = unit * self._plane.device.block_planes(unit * line * lines, -(-count // unit))
         return most, [slice(start, min(start + most, count)) for start in range(0, count, most)]
 
     def _plan_columns(self) -> None:
         plane, device, ny = self._plane, self._plane.device, self._plane.cells[1]
-        most, parts = self._blocks(plane.shape[0], _COLUMN_NUMBERS, max(self._counts))
+        most, parts = self._blocks(plane.shape[0], _COLUMN_NUMBERS, max(self._counts), _LINE)
         lines = [
             device.zeros((most, count, 2 * ny + 2 * MARGIN))[..., MARGIN:-MARGIN]
             for count in self._counts
@@ -132,8 +136,8 @@ class Passage:
         columns = _complex(before.reshape(ny, before.shape[2], -1)).transpose(2, 1, 0)
         for part in parts:
             going, coming = (each[: extent(part)] for each in lines)
-            kept = (self._kept_ends(each) for each in (going, coming))
-            self.spectral.append(Block(part, *kept, plane.waves_of(part)))
+            inputs, outputs = self._kept_ends(going), self._kept_ends(coming)
+            self.spectral.append(Block(part, inputs, outputs, plane.waves_of(part)))
             to_rows = device.plan_line_fft(_complex(going), columns[part, : going.shape[1]], 1)
             to_modes = device.plan_line_fft(columns[part, : coming.shape[1]], _complex(coming), -1)
             self._along_y.append((to_rows, to_modes))
@@ -172,11 +176,11 @@ class Passage:
                 partial(part_rows, pairs, 0.5 / (nx * ny)),
             ]
             self._along_x.append((there, back))
-            views = (
+            factors, results = (
                 [each[:, field : field + 1, : 2 * nx] for field in range(each.shape[1])]
                 for each in (fields, products)
             )
-            self.physical.append(Block(part, *views, plane.waves))
+            self.physical.append(Block(part, factors, results, plane.waves))
 
 
 class Transform(Passage):
@@ -191,7 +195,8 @@ class Transform(Passage):
         values = plane.device.zeros((extent(plane.rows), plane.cells[0]))
         copy = plane.device.xp.copyto
         fill = [partial(copy, block.inputs[0], modes[block.part]) for block in self.spectral]
-        self.go([fill], [[partial(copy, *self._matched(values, b, 0)) for b in self.physical]])
+        take = [partial(copy, *self._matched(values, block, 0)) for block in self.physical]
+        self.go([fill], [take], stay=True)
         return values
 
     def to_modes(self, values: Array) -> Array:

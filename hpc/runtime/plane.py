@@ -87,7 +87,9 @@ class Plane:
         numbers = np.arange(self.counts[1]) - np.array([[0], [self.counts[1]]])
         self.kx = 2 * np.pi / size[0] * np.arange(self.counts[0])[self.columns]
         self.ky = 2 * np.pi / size[1] * numbers.repeat(2, axis=1)
-        self.largest = tuple(2 * np.pi * (n - 1) / s for n, s in zip(self.counts, size, strict=True))
+        self.largest = tuple(
+            2 * np.pi * (n - 1) / s for n, s in zip(self.counts, size, strict=True)
+        )
         """The largest kept kx and ky."""
         kept = (numbers > -self.counts[1]).repeat(2, axis=1)
         real = np.tile([1, 0], self.counts[1])

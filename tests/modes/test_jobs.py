@@ -88,6 +88,10 @@ def test_every_way_of_storing_a_field_gives_the_same_modes(monkeypatch):
         data.isel(time=part).to_netcdf(f"part_{name}.nc")
     with h5py.File("plain.h5", "w") as file:
         file.update(sst=data["sst"].values, land=data["land"].values.astype("i1"), t=np.arange(96))
+    with h5py.File("grouped.h5", "w") as file:
+        file["ocean/sst"] = data["sst"].where(~data["land"]).values
+    found = run("dmd", "grouped.h5").result()["pattern_ocean_sst"]
+    np.testing.assert_allclose(found, expected["pattern_sst"], atol=1e-9)
     special = {"levels.nc": {"select": {"level": 850}}, "missing.nc": {"mask": None}}
     for name in ("old.nc", "packed.nc", "turned.nc", "part_*.nc", "plain.h5", *special):
         found = run("dmd", name, **{"mask": "land", "variable": "sst"} | special.get(name, {}))
@@ -119,7 +123,13 @@ def test_the_result_rebuilds_the_field_from_area_weighted_seasonal_anomalies():
 def test_harmonics_and_gaps_in_daily_data():
     data = ocean(times=150, noise=0, freq="5D")
     cycle = 100 * np.cos(2 * np.pi * 2 * 5 * np.arange(150) / 365.2425)[:, None, None]
-    plain = run("pca", data.where(data["time"] != data["time"][9]), remove="seasonal", gaps="fill", variable="sst")
+    plain = run(
+        "pca",
+        data.where(data["time"] != data["time"][9]),
+        remove="seasonal",
+        gaps="fill",
+        variable="sst",
+    )
     data["sst"] += cycle
     data["sst"][9] = np.nan
     found = run("pca", data, remove="seasonal", gaps="fill")
@@ -251,3 +261,16 @@ def test_the_docs_examples():
     for code in blocks("modes.md", "python"):
         Path("example.py").write_text(code)
         runpy.run_path("example.py")
+
+
+def test_areas_of_a_curvilinear_grid_and_masks_from_another_file():
+    north, east = np.meshgrid(np.linspace(0, 60, 6), np.linspace(0, 70, 8), indexing="ij")
+    places = {"nav_lat": (("j", "i"), north), "nav_lon": (("j", "i"), east)}
+    data = xr.Dataset({"sst": (("time", "j", "i"), ocean()["sst"].values)}, places)
+    xr.Dataset({"cell_area": (("time", "j", "i"), np.cos(np.radians([north])))}).to_netcdf(
+        "grid.nc"
+    )
+    found = run("pca", data).result()["variance_fraction"]
+    named = run("pca", data, weights="cell_area", mask_data="grid.nc").result()["variance_fraction"]
+    plain = run("pca", data, weights="none").result()["variance_fraction"]
+    assert abs(found - named).max() < 1e-3 < abs(found - plain).max()

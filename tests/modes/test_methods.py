@@ -113,14 +113,21 @@ def test_gaps_are_dropped_or_filled():
     dropped, filled = PCA(6).fit(values), PCA(6, gaps="fill").fit(np.ma.masked_invalid(values))
     np.testing.assert_allclose(dropped.coordinates, PCA(6).fit(NOISY[:, 2:]).coordinates, atol=1e-9)
     values[5, 1] = np.nanmean(values[:, 1])
-    np.testing.assert_allclose(filled.patterns[:, 1:], PCA(6).fit(values[:, 1:]).patterns, atol=1e-9)
+    np.testing.assert_allclose(
+        filled.patterns[:, 1:], PCA(6).fit(values[:, 1:]).patterns, atol=1e-9
+    )
     assert np.isnan(filled.patterns[:, 0]).all()
 
 
 def test_the_linear_inverse_model_finds_a_known_process():
     operator, intensity = np.array([[-0.2, 0.6], [-0.3, -0.1]]), np.diag([1.0, 0.25])
-    kicks = np.random.default_rng(0).standard_normal((100_000, 2)) * (0.05 * np.diag(intensity)) ** 0.5
-    path, step = [np.zeros(2)], np.eye(2) + 0.05 * operator + (0.05 * operator) @ (0.05 * operator) / 2
+    kicks = (
+        np.random.default_rng(0).standard_normal((100_000, 2)) * (0.05 * np.diag(intensity)) ** 0.5
+    )
+    path, step = (
+        [np.zeros(2)],
+        np.eye(2) + 0.05 * operator + (0.05 * operator) @ (0.05 * operator) / 2,
+    )
     for kick in kicks:
         path.append(step @ path[-1] + kick)
     series = np.array(path[::10])
@@ -141,7 +148,9 @@ def test_a_hybrid_beats_the_linear_model_on_a_nonlinear_map(mapping):
     series, origins = np.array(path) - np.mean(path, axis=0), np.arange(120, 199)
     hybrid = HybridForecaster(mapping, latent=2, horizon=1, iterations=400).fit(series[:120])
     linear = LinearInverseModel().fit(series[:120])
-    errors = [np.std(m.predict(series, 1, origins)[:, 0] - series[121:200]) for m in (hybrid, linear)]
+    errors = [
+        np.std(m.predict(series, 1, origins)[:, 0] - series[121:200]) for m in (hybrid, linear)
+    ]
     assert errors[0] < 0.3 * errors[1]
     for model in (hybrid, linear):
         model.save("model.h5")

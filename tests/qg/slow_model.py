@@ -9,7 +9,11 @@ class SlowModel:
         i, j = np.fft.fftfreq(nx, 1 / nx), np.fft.fftfreq(ny, 1 / ny)[:, None]
         self.dx, self.dy = 2j * np.pi * i / width, 2j * np.pi * j / height
         self.kept = (3 * abs(i) < nx) & (3 * abs(j) < ny)
-        self.lap, self.physics, self.nu = (self.dx**2 + self.dy**2).real, physics, grid.hyperviscosity
+        self.lap, self.physics, self.nu = (
+            (self.dx**2 + self.dy**2).real,
+            physics,
+            grid.hyperviscosity,
+        )
         psi1, psi2, m = (self.modes(each) for each in (psi1, psi2, m))
         eta, latent = psi1 - psi2, physics.latent_heating
         moist = self.lap * psi2 + (eta + latent * m) / (1 - latent)

@@ -101,7 +101,7 @@ def test_the_docs_examples():
 def exercise():
     """Launch every kernel, and return all that they computed."""
     computed = {}
-    for time, evaporation in ((0.15, 0.5), (1e-6, 0.5)):
+    for time, evaporation in ((0.15, 0.5), (1e-6, 0.5), (1e-5, 1000)):
         physics = Physics(evaporation=evaporation, relaxation_time=time)
         flow = Simulation(physics, Grid(size=SIZE, cells=(20, 14)))
         flow.start(EDDIES)

@@ -53,10 +53,10 @@ def test_noise_grows_at_the_linear_rate(beta, drag, latent, time, wavenumber, ra
 
 
 def test_the_dry_model_follows_pyqg():
-    simulation = eddies(cells=96, damping={"hyperviscosity": 0}, latent_heating=0)
+    simulation = eddies(Time(step=0.01), cells=144, damping={"hyperviscosity": 0}, latent_heating=0)
     simulation.advance_to(1)
-    points = simulation.field("q1")[[0, 24, 48], [12, 0, 72]]
-    np.testing.assert_allclose(points, [-2.63102668, 0.40208095, 5.4793685], atol=2e-3)
+    points = simulation.field("q1")[[0, 36, 72], [18, 0, 108]]
+    np.testing.assert_allclose(points, [-2.63102668, 0.40208095, 5.4793685], atol=3e-4)
 
 
 @pytest.mark.parametrize("physics", [{"latent_heating": 0}, {"relaxation_time": 1e-9}])
