@@ -1,7 +1,7 @@
 """The QG model on one core, beside pyqg (dry) and Brown's code (moist, margueriti/Moist_QG).
 
-python -m drivers.benchmarks.qg_speed tendency --python PEER/bin/python --brown PATH/MQG   (3 min)
-python -m drivers.benchmarks.qg_speed span ...          time to a model time                (5 min)
+python -m drivers.benchmarks.qg_speed tendency --python PEER/bin/python --brown PATH/MQG   (1 min)
+python -m drivers.benchmarks.qg_speed span ...          time to a model time                (2 min)
 python -m drivers.benchmarks.qg_speed follow ...        pyqg's flow beside ours             (20 s)
 
 The peer's Python needs pyqg, scipy and matplotlib. A step of either peer is one tendency, and one
@@ -84,17 +84,17 @@ def difference(peer: dict[str, Any], ours: Simulation) -> float:
 
 
 def span(options: Any) -> None:
-    """One time unit of developed turbulence at 256^2; the peer takes its longest stable step."""
+    """Half a time unit of developed turbulence at 256^2; the peer takes its longest stable step."""
     for peer, physics in PHYSICS.items():
         first = started(physics, 256)
         first.advance_to(SPIN_UP[peer])
         ours = started(physics, 256)
         ours.stepper.state[...] = first.stepper.state
         began = time.process_time()
-        ours.advance_to(1.0)
+        ours.advance_to(0.5)
         seconds = time.process_time() - began
         for steps in (round(ours.steps * factor) for factor in (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8)):
-            theirs = run_peer(options, first, 1 / steps, steps)
+            theirs = run_peer(options, first, 0.5 / steps, steps)
             if abs(theirs["q1"].std() / ours.field("q1").std() - 1) < 0.02:
                 break
         total = theirs["seconds"].sum()

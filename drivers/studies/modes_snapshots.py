@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 import hpc
-from hpc.io.store import open_file
 from hpc.jobs.runner import Finished
 from hpc.qg import Physics, fastest_wave
 
@@ -80,7 +79,7 @@ def qg(folder: Path) -> None:
 
 
 def spin_ice(folder: Path) -> None:
-    """The slowest modes of the spins should decay as their autocorrelation does."""
+    """The ice rule leaves 65 of the 128 spins' directions free: those without divergence."""
     ice = {
         "job": "spinice.kinetics",
         "temperature": 0.5,
@@ -89,19 +88,16 @@ def spin_ice(folder: Path) -> None:
         "output": {"snapshots": {"every": 1}},
     }
     data = run(folder, "ice", ice).folder
-    found = run(folder, "ice-dmd", {"job": "modes.dmd", "data": data, "rank": 32}).result()
-    spins = np.array([read_spins(path) for path in sorted(data.glob("snapshots/*.h5"))], float)
+    found = run(folder, "ice-pca", {"job": "modes.pca", "data": data, "rank": 128}).result()
+    values, shares = found["singular_value"].values, found["variance_fraction"].values
+    free = int(np.argmax(values[:-1] / values[1:])) + 1
+    rates = run(folder, "ice-dmd", {"job": "modes.dmd", "data": data, "rank": 128}).result()
+    slow, fast = np.split(np.sort(-rates["growth_rate"].values), [free])
     print(
-        f"spin ice: the eigenvalues of {found.sizes['mode']} modes average "
-        f"{found['eigenvalue_real'].mean():.3f}; a spin's autocorrelation over a step is "
-        f"{np.mean(spins[1:] * spins[:-1]):.3f}"
+        f"spin ice: the widest gap in the spectrum follows component {free} (ice rule: 65), and "
+        f"those hold {shares[:free].sum():.0%} of the variance. As many dynamic modes decay at "
+        f"{np.median(slow):.2g}, and the monopoles' others at {np.median(fast):.2g}"
     )
-
-
-def read_spins(path: Path) -> Any:
-    """A snapshot's spins."""
-    with open_file(path) as file:
-        return file["S"][...].ravel()
 
 
 def main() -> None:

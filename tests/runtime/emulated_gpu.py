@@ -90,22 +90,33 @@ class EmulatedGpu(Gpu):
         """The same sources must also pass the compiler that CuPy uses."""
         include = Path(cupy.__file__).parent / "_core" / "include"
         folders = [include, *(include / "cupy" / "_cccl" / part for part in CCCL), cuda_headers()]
-        for source in self.sources:
-            program = nvrtc.createProgram(source.code, "kernel.cu", [], [])
-            options = [*source.options, *NVRTC_OPTIONS, *(f"-I{folder}" for folder in folders)]
+        # Reading the headers takes most of the time, so sources with the same ones share a program.
+        groups = {}
+        for number, source in enumerate(self.sources):
+            headers = "\n".join(re.findall(r"#include .*", source.code))
+            body = re.sub(r"#include .*", "", source.code).replace(" launch(", f" launch{number}(")
+            bodies = groups.setdefault((headers, source.options), [])
+            bodies.append(f"namespace source{number} {{\n{body}\n}}")
+        for (headers, own_options), bodies in groups.items():
+            program = nvrtc.createProgram("\n".join([headers, *bodies]), "kernel.cu", [], [])
+            options = [*own_options, *NVRTC_OPTIONS, *(f"-I{folder}" for folder in folders)]
             try:
                 nvrtc.compileProgram(program, options)
             except nvrtc.NVRTCError:
                 pytest.fail(nvrtc.getProgramLog(program))
-            assert b".entry launch" in nvrtc.getPTX(program)
+            assert nvrtc.getPTX(program).count(b".entry launch") == len(bodies)
 
     def _compile(self, code):
         parameters = re.search(r"void launch\((.*)\) \{", code)[1]
         kinds = re.findall(r"(CArray<.*?>|\w[\w ]*?) \w+(?:, |$)", parameters)
         arguments = ", ".join(f"*({kind}*)a[{place}]" for place, kind in enumerate(kinds))
-        text = PRELUDE + re.sub(r"#include .*", "", code) + DRIVER % arguments
+        text = re.sub(r"#include .*", "", code) + DRIVER % arguments
         library = self.folder / f"{self.real}_{len(self.sources)}.so"
-        line = ["g++", "-std=c++17", "-shared", "-fPIC", "-x", "c++", "-", "-o", library]
+        compiler, prelude = ["g++", "-std=c++17", "-fPIC"], self.folder / "prelude.hpp"
+        if not prelude.exists():
+            prelude.write_text(PRELUDE)
+            subprocess.run([*compiler, prelude], check=True)  # Precompiled, for all that follow.
+        line = [*compiler, "-shared", "-include", prelude, "-x", "c++", "-", "-o", library]
         done = subprocess.run(line, input=text, text=True, capture_output=True)
         assert done.returncode == 0, done.stderr[:3000]
         return ctypes.CDLL(library)
