@@ -23,7 +23,8 @@ from hpc.qg import Grid, Initial, Physics, Simulation, Time
 from hpc.qg.case import Variable
 
 PHYSICS = {"pyqg": Physics(latent_heating=0), "Brown": Physics(latent_heating=0.5)}
-SPIN_UP = {"pyqg": 60.0, "Brown": 25.0}
+SPANS = {"pyqg": (60.0, 10.0, 0.2), "Brown": (25.0, 0.5, 0.02)}
+"""The start and length of the timed span, and how far the rms of q1 may then be from ours."""
 
 
 def run_peer(options: Any, start: Simulation, step: float, steps: int) -> dict[str, Any]:
@@ -84,23 +85,26 @@ def difference(peer: dict[str, Any], ours: Simulation) -> float:
 
 
 def span(options: Any) -> None:
-    """Half a time unit of developed turbulence at 256^2; the peer takes its longest stable step."""
+    """Developed turbulence at 256^2; the peer takes its longest stable step."""
     for peer, physics in PHYSICS.items():
         first = started(physics, 256)
-        first.advance_to(SPIN_UP[peer])
+        spin_up, length, tolerance = SPANS[peer]
+        first.advance_to(spin_up)
         ours = started(physics, 256)
         ours.stepper.state[...] = first.stepper.state
         began = time.process_time()
-        ours.advance_to(0.5)
+        ours.advance_to(length)
         seconds = time.process_time() - began
         for steps in (round(ours.steps * factor) for factor in (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8)):
-            theirs = run_peer(options, first, 0.5 / steps, steps)
-            if abs(theirs["q1"].std() / ours.field("q1").std() - 1) < 0.02:
+            theirs = run_peer(options, first, length / steps, steps)
+            if abs(theirs["q1"].std() / ours.field("q1").std() - 1) < tolerance:
                 break
+        else:
+            raise SystemExit(f"{peer} did not keep the rms of q1 within {tolerance:.0%} of ours.")
         total = theirs["seconds"].sum()
         print(
             f"{peer}: {steps} steps, {total:.2f} s; ours {ours.steps} steps, {seconds:.2f} s: "
-            f"{total / seconds:.1f} times. q1 differs by {difference(theirs, ours):.1%}.",
+            f"{total / seconds:.1f} times, over {length:g} time units",
             flush=True,
         )
 

@@ -57,7 +57,7 @@ def qg(folder: Path) -> None:
     growing = {
         "job": "qg",
         "grid": {"size": 4 * math.pi / wave.wavenumber, "cells": 16},
-        "initial": {"noise": 1e-11},
+        "initial": {"noise": 1e-8},
         "time": {"end": 30},
         "output": {"snapshots": {"every": 0.25, "variables": ["q1", "q2"]}},
     }
@@ -79,7 +79,7 @@ def qg(folder: Path) -> None:
 
 
 def spin_ice(folder: Path) -> None:
-    """The ice rule leaves 65 of the 128 spins' directions free: those without divergence."""
+    """The ice rule leaves 17 of the 32 spins' directions free: those without divergence."""
     ice = {
         "job": "spinice.kinetics",
         "temperature": 0.5,
@@ -88,13 +88,13 @@ def spin_ice(folder: Path) -> None:
         "output": {"snapshots": {"every": 1}},
     }
     data = run(folder, "ice", ice).folder
-    found = run(folder, "ice-pca", {"job": "modes.pca", "data": data, "rank": 128}).result()
+    found = run(folder, "ice-pca", {"job": "modes.pca", "data": data, "rank": 32}).result()
     values, shares = found["singular_value"].values, found["variance_fraction"].values
     free = int(np.argmax(values[:-1] / values[1:])) + 1
-    rates = run(folder, "ice-dmd", {"job": "modes.dmd", "data": data, "rank": 128}).result()
+    rates = run(folder, "ice-dmd", {"job": "modes.dmd", "data": data, "rank": 32}).result()
     slow, fast = np.split(np.sort(-rates["growth_rate"].values), [free])
     print(
-        f"spin ice: the widest gap in the spectrum follows component {free} (ice rule: 65), and "
+        f"spin ice: the widest gap in the spectrum follows component {free} (ice rule: 17), and "
         f"those hold {shares[:free].sum():.0%} of the variance. As many dynamic modes decay at "
         f"{np.median(slow):.2g}, and the monopoles' others at {np.median(fast):.2g}"
     )
