@@ -63,7 +63,7 @@ def qg(folder: Path) -> None:
     }
     data = {"data": run(folder, "wave", growing).folder, "variable": ["q1", "q2"], "start": 10}
     rates = run(folder, "wave-dmd", {"job": "modes.dmd", **data}).result()["growth_rate"]
-    print(f"qg: the fastest mode grows at {rates.max():.5f}; linear theory {wave.growth_rate:.5f}")
+    print(f"qg: the leading mode grows at {rates[0]:.5f}; linear theory {wave.growth_rate:.5f}")
 
     turbulent = {
         "job": "qg",

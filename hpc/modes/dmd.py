@@ -13,6 +13,7 @@ from hpc.runtime.errors import InputError
 
 Method: TypeAlias = Literal["exact", "forward-backward", "optimised"]
 _MOST_DELAYED_VALUES = 2 * 10**7
+_NOISE_FREE = 1e-8
 _TINY = 1e-300
 
 
@@ -101,8 +102,28 @@ def _basis(factor: Factor, rank: int | None, delays: int, whole: bool) -> _Basis
     left, values, right = np.linalg.svd(before, full_matrices=False)
     freedom = min(before.shape[1], snapshots.shape[1] - factor.baseline.basis.shape[1])
     shape = factor.cells * delays, freedom
-    rank = choose_rank(values, shape, rank, leftover and leftover * delays, factor.removed)
+    asked, rank = (
+        rank,
+        choose_rank(values, shape, rank, leftover and leftover * delays, factor.removed),
+    )
+    if not asked and values[rank - 1] < _NOISE_FREE * values[0]:
+        rank = _predictive_rank(stacked, rank)
     return _Basis(left[:, :rank].T @ stacked, right[:rank].T / values[:rank], values[: min(shape)])
+
+
+def _predictive_rank(snapshots: Floats, most: int) -> int:
+    """The rank whose fit best predicts each step that is left out of it.
+
+    Without noise, the singular values go on into a simulation's weak nonlinearity and rounding,
+    which are not linear dynamics and would disturb the leading eigenvalues.
+    """
+    right = np.linalg.svd(snapshots[:, :-1], full_matrices=False)[2]
+    missed, spare, errors = snapshots[:, 1:].copy(), np.ones(right.shape[1]), []
+    for direction in right[:most]:
+        missed -= np.outer(missed @ direction, direction)
+        spare -= direction**2
+        errors.append(np.linalg.norm(missed / np.maximum(spare, 1e-12)))
+    return int(np.argmin(errors)) + 1
 
 
 def _forward(operator: Floats, reduced: Floats) -> tuple[Complexes, Any]:

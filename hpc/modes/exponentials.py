@@ -62,6 +62,7 @@ def _descend(times: Floats, series: Floats, start: Complexes) -> _Fit:
         while True:
             damped = curvature / np.outer(sizes, sizes) + damping * np.eye(len(sizes))
             moved = fit.exponents + np.linalg.solve(damped, gradient / sizes) / sizes
+            moved.real = moved.real.clip(-10 * nyquist, 10 * nyquist)  # Any faster is one spike.
             # On even times, a frequency beyond the highest that they resolve is an alias.
             moved.imag -= 2 * nyquist * np.trunc((moved.imag / nyquist + np.sign(moved.imag)) / 2)
             if (trial := _fit(times, series, moved)).error < fit.error:
