@@ -22,6 +22,10 @@ JOBS = {
     "modes.pca": ("hpc.modes.job:PCA", "Principal components of fields of any size, on MPI"),
     "modes.dmd": ("hpc.modes.job:DMD", "Dynamic modes of fields of any size, on MPI"),
     "modes.forecast": ("hpc.modes.job:FORECAST", "Linear and hybrid forecasts of fields, on MPI"),
+    "aerosol.simulate": ("hpc.aerosol.job:SIMULATE", "Coagulation by particles or bins, on a pool"),
+    "aerosol.dataset": ("hpc.aerosol.job:DATASET", "Binned runs of random aerosols, on a pool"),
+    "aerosol.train": ("hpc.aerosol.job:TRAIN", "CombNN from a data set or from measured scans"),
+    "aerosol.forecast": ("hpc.aerosol.job:FORECAST", "An aerosol's future, by a trained CombNN"),
     "abc": ("hpc.bayes.job:JOB", "Approximate Bayesian computation for any simulator, on a pool"),
     "sweep": ("hpc.sweep.job:JOB", "Any job over values and seeds, on a pool; see hpc sweep"),
 }
