@@ -13,11 +13,15 @@ if TYPE_CHECKING:
 
 JOBS = {
     "convection": ("hpc.convection.job:JOB", "Rotating moist Rayleigh-Benard convection, on MPI"),
+    "qg": ("hpc.qg.job:JOB", "Two-layer moist quasi-geostrophic turbulence, on MPI"),
     "spinice.kinetics": ("hpc.spinice.job:KINETICS", "Spin ice by kinetic Monte Carlo, on MPI"),
     "spinice.equilibrium": (
         "hpc.spinice.job:EQUILIBRIUM",
         "Spin ice by parallel tempering, on MPI",
     ),
+    "modes.pca": ("hpc.modes.job:PCA", "Principal components of fields of any size, on MPI"),
+    "modes.dmd": ("hpc.modes.job:DMD", "Dynamic modes of fields of any size, on MPI"),
+    "modes.forecast": ("hpc.modes.job:FORECAST", "Linear and hybrid forecasts of fields, on MPI"),
     "aerosol.simulate": ("hpc.aerosol.job:SIMULATE", "Coagulation by particles or bins, on a pool"),
     "aerosol.dataset": ("hpc.aerosol.job:DATASET", "Binned runs of random aerosols, on a pool"),
     "aerosol.train": ("hpc.aerosol.job:TRAIN", "CombNN from a data set or from measured scans"),
