@@ -17,7 +17,7 @@ import numpy as np
 from cupyx import jit
 from cupyx.jit import _compile, _cuda_typerules, _cuda_types, _internal_types
 
-from hpc.runtime.kernels import Kernel, clone, is_cell, used_globals
+from hpc.runtime.kernels import Kernel, atomic_add, clone, is_cell, used_globals
 
 ENTRY = "launch"
 
@@ -97,7 +97,9 @@ def cuda_source(kernel: Kernel, real: np.dtype[Any], types: tuple[Any, ...]) -> 
 def _bind(function: FunctionType) -> Any:
     names: dict[str, Any] = {"abs": cupy.abs}
     for name, value in used_globals(function).items():
-        if is_cell(value):
+        if value is atomic_add:
+            names[name] = jit.atomic_add
+        elif is_cell(value):
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", FutureWarning)  # cupyx.jit is "experimental"
                 names[name] = jit.rawkernel(mode="numpy", device=True)(_bind(value))

@@ -28,6 +28,12 @@ def cell(function: _Function) -> _Function:
     return function
 
 
+@cell
+def atomic_add(array: Array, index: Any, value: Real) -> None:
+    """`array[index] += value`, where other indices of the box may add to the same element."""
+    array[index] += value
+
+
 @dataclass(frozen=True)
 class Kernel:
     """A function of `(at, *arguments)`, with what a launcher must know to run it safely."""

@@ -21,6 +21,7 @@ namespace STD = std;
 using std::ptrdiff_t; using std::isnan; using std::fabs; using std::abs; using std::floor;
 template <class T, class U> T max(T a, U b) { return a > b ? a : b; }
 template <class T, class U> T min(T a, U b) { return a < b ? a : b; }
+template <class T> T atomicAdd(T* at, T more) { T old = *at; *at += more; return old; }
 long _floor_divide(long a, long b) { return a / b - (a % b != 0 && (a < 0) != (b < 0)); }
 struct { int x, y, z; } blockIdx, threadIdx, blockDim, gridDim;
 template <class T, int N, bool, bool> struct CArray {
