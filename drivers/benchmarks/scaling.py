@@ -15,11 +15,10 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import tomli_w
 
-from drivers.benchmarks.scaling_model import predict
+from drivers.benchmarks.scaling_model import Row, predict
 from drivers.benchmarks.scaling_problems import PROBLEMS, SLOW_MODEL
 from hpc.cli.table import show_table
 from hpc.jobs.casefile import dump_case, load_case
@@ -32,7 +31,6 @@ from hpc.runtime.launcher import find_mpiexec
 from hpc.runtime.meter import KINDS
 from hpc.runtime.network import Network
 
-Row = dict[str, Any]
 PARTS = ("compute", *KINDS, "idle", "io")
 PLANES_WRITTEN = 256
 
@@ -149,7 +147,7 @@ def main() -> None:
         rows = measure(case, counts, options.launcher, folder)
         measured += rows
         if case:
-            predicted += predict(case, counts[0] * rows[0]["compute"] / rows[0]["work"], network)
+            predicted += predict(case, rows[: len(counts)], network)
         results = {"measured": measured, "predicted": predicted, "network": network._asdict()}
         write_json(folder / "scaling.json", results)
     report(folder, measured, predicted)

@@ -1,47 +1,89 @@
-"""Predicted efficiency on many ranks, from one core's time and the messages of a step."""
+"""Predicted efficiency on many ranks, from the measured work of a step and from its messages."""
 
+import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 from drivers.benchmarks.scaling_problems import PROBLEMS
 from hpc.convection import traffic as convection
 from hpc.jobs.casefile import load_case
 from hpc.jobs.model import Case
+from hpc.qg.limits import check_ranks
+from hpc.runtime.decomposition import extent
 from hpc.runtime.errors import InputError
-from hpc.runtime.network import Network
+from hpc.runtime.network import Network, Ring, Traffic, reductions, transposes
+from hpc.runtime.plane import kept_modes
+from hpc.spinice.tiling import Tiling
 
+Row: TypeAlias = dict[str, Any]
+Model: TypeAlias = Callable[[Any, int, Network, float], float]
+"""The seconds of a case's step on so many ranks, given those that all its work takes on one."""
 RANKS = (1, 4, 16, 64, 256, 1024, 4096)
+STRONG_SIZE = 256
 
 
 def _convection(case: Any, ranks: int, network: Network, seconds: float) -> float:
-    nx, ny, nz = case.grid.cells
     cuts = convection.choose_process_grid(case.grid, ranks, network.ranks_per_node)
-    return convection.step_seconds(case.grid, cuts, network, seconds / (nx * ny * nz))
+    return convection.step_seconds(case.grid, cuts, network, seconds / math.prod(case.grid.cells))
 
 
-STEP_SECONDS: dict[str, Callable[[Any, int, Network, float], float]] = {
-    "convection": _convection,
-}
-"""Of a case on so many ranks, given the seconds that all its work takes on one."""
+def qg_transposes(points: tuple[int, int], moist: bool, ring: Ring) -> Traffic:
+    """Those of a step's four tendencies, without any for showers."""
+    pair_of_rows = 2 * (5 + 2 * moist) * 16
+    return transposes(ring, 4, (kept_modes(points[0]), points[1] // 2), pair_of_rows)
 
 
-def predict(case: Case, step_seconds: float, network: Network) -> list[dict[str, Any]]:
-    """Weak scaling from this case, and strong scaling of the one that fills 256 ranks."""
-    if case.job not in STEP_SECONDS:
+def _qg(case: Any, ranks: int, network: Network, seconds: float) -> float:
+    check_ranks(case.grid, ranks)
+    sent = qg_transposes(case.grid.points, case.physics.moist, Ring(ranks, ranks - 1))
+    return seconds / ranks + network.seconds([sent, reductions(ranks, 3, 8)])
+
+
+def _ice_surface(case: Any, ranks: int) -> tuple[float, float, float]:
+    """A rank's share of the cells, its messages in a cycle, and what their bytes grow with."""
+    tiling = Tiling(case.cells, case.dynamics.tiles(case.cells, case.model), 0, ranks)
+    sides, others = [extent(piece) for piece in tiling.box], len(tiling.neighbours)
+    faces = sum(
+        math.prod(sides) / n for n, cuts in zip(sides, tiling.grid, strict=True) if cuts > 1
+    )
+    exchanges = len(tiling.colours) / tiling.colours_between_messages
+    return 1 / math.prod(tiling.grid), others * exchanges, others * faces
+
+
+def _spin_ice(measured: Any, row: Row) -> Model:
+    """Messages depend on the events, so their size is scaled from a run's. All leave the node."""
+    sent, cycles = row["messages"], row["work"]
+    bytes_a_face = sent["halo"]["bytes"] / cycles / _ice_surface(measured, row["count"])[2]
+    sums = [sent["reduction"][key] for key in ("messages", "bytes")]
+
+    def model(case: Any, ranks: int, network: Network, seconds: float) -> float:
+        share, messages, faces = _ice_surface(case, ranks)
+        apart = Ring(ranks, 0, network.ranks_per_node if ranks > network.ranks_per_node else 1)
+        halo = Traffic("halo", messages, faces * bytes_a_face, apart)
+        summed = reductions(ranks, sums[0] / cycles, sums[1] / sums[0])
+        return seconds * share + network.seconds([halo, summed])
+
+    return model
+
+
+def predict(case: Case, strong: list[Row], network: Network) -> list[Row]:
+    """Weak scaling of one rank's case, and strong scaling of one that is 256 times as large."""
+    models: dict[str, Model] = {"convection": _convection, "qg": _qg}
+    if case.job == "spinice.kinetics" and strong[-1]["messages"].get("halo", {}).get("bytes"):
+        models[case.job] = _spin_ice(case, strong[-1])
+    if case.job not in models:
         return []
-
-    def efficiency(size: int, ranks: int) -> float | None:
-        grown = load_case(case, PROBLEMS[case.job].grow(case, size))
-        nodes = network._replace(ranks_per_node=min(ranks, network.ranks_per_node))
-        seconds = STEP_SECONDS[case.job](grown, ranks, nodes, size * step_seconds)
-        return size * step_seconds / (ranks * seconds)
-
-    rows = []
+    step_seconds, rows = strong[0]["count"] * strong[0]["compute"] / strong[0]["work"], []
     for ranks in RANKS:
-        for scaling, size in (("weak", ranks), ("strong", 256)):
+        nodes = network._replace(ranks_per_node=min(ranks, network.ranks_per_node))
+        for scaling, size in (("weak", ranks), ("strong", STRONG_SIZE)):
             try:
-                found = efficiency(size, ranks)
+                grown = load_case(case, PROBLEMS[case.job].grow(case, size))
+                seconds = models[case.job](grown, ranks, nodes, size * step_seconds)
             except InputError:  # The job cannot be so large, or be cut so finely.
                 continue
-            rows.append({"job": case.job, "scaling": scaling, "count": ranks, "efficiency": found})
+            efficiency = size * step_seconds / (ranks * seconds)
+            rows.append(
+                {"job": case.job, "scaling": scaling, "count": ranks, "efficiency": efficiency}
+            )
     return rows

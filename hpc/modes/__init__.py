@@ -1,7 +1,8 @@
 """Modes and forecasts from snapshots of fields (sections 6 and 7 of the multiscale paper)."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from hpc.runtime.lazy import lazy_names
 
 if TYPE_CHECKING:
     from hpc.modes.estimators import DMD, PCA
@@ -10,10 +11,4 @@ if TYPE_CHECKING:
 
 __all__ = ["DMD", "PCA", "HybridForecaster", "LinearInverseModel"]
 _HOMES = dict(zip(__all__, ("estimators", "estimators", "hybrid", "linear"), strict=True))
-
-
-def __getattr__(name: str) -> Any:
-    """Import the numerics on first use: checking a case does not need them."""
-    if name in _HOMES:
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = lazy_names(__name__, _HOMES)

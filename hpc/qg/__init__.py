@@ -3,10 +3,10 @@
 `hpc.qg.Simulation` is the solver; `equations.py` holds the physics.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from hpc.qg.case import Grid, Initial, Physics, QgCase, Time
+from hpc.runtime.lazy import lazy_names
 
 if TYPE_CHECKING:
     from hpc.qg.diagnostics import measure
@@ -30,10 +30,4 @@ __all__ = [
     "growth_rate",
     "measure",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    """Import the numerics on first use: checking a case does not need them."""
-    if name not in _LATE:
-        raise AttributeError(f"module 'hpc.qg' has no attribute {name!r}")
-    return getattr(import_module(f"hpc.qg.{_LATE[name]}"), name)
+__getattr__ = lazy_names(__name__, _LATE)

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from drivers.benchmarks.scaling_model import qg_transposes
+from hpc import qg
 from hpc.convection import Grid, Initial, Physics, Simulation, Time
 from hpc.convection.case import ConvectionCase
 from hpc.convection.estimate import estimate
@@ -37,6 +39,21 @@ def count_messages():
             assert found.tolist() == predicted.tolist(), (along_x, kind)
         expected = whole.field("M")[:, split.part.y, split.part.x]
         np.testing.assert_allclose(split.field("M"), expected, rtol=0, atol=1e-11)
+
+    flows = [
+        qg.Simulation(
+            qg.Physics(latent_heating=0, evaporation=0), qg.Grid(cells=(70, 54)), ranks=ranks
+        )
+        for ranks in (Ranks(), world())
+    ]
+    for flow in flows:
+        flow.start(qg.Initial(noise=1), seed=1)
+        before = meter.reading()
+        flow.step_towards(1)
+    counted = (meter.reading() - before)[meter.KINDS.index("transpose"), 1:]
+    assert (*counted,) == qg_transposes((70, 54), False, Ring(16, world().rank))[1:3]
+    expected = flows[0].field("q1")[flows[1].plane.rows]
+    np.testing.assert_allclose(flows[1].field("q1"), expected, rtol=0, atol=1e-10)
 
 
 def test_sixteen_ranks_send_what_the_model_says_and_agree_with_one():
