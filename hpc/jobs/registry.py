@@ -18,6 +18,9 @@ JOBS = {
         "hpc.spinice.job:EQUILIBRIUM",
         "Spin ice by parallel tempering, on MPI",
     ),
+    "meam.fit": ("hpc.meam.job:FIT", "Fit a spline-MEAM potential for LAMMPS, on a pool"),
+    "meam.evaluate": ("hpc.meam.job:EVALUATE", "A spline-MEAM's energies, forces and stresses"),
+    "meam.properties": ("hpc.meam.job:PROPERTIES", "A spline-MEAM's crystal properties, and MD"),
     "abc": ("hpc.bayes.job:JOB", "Approximate Bayesian computation for any simulator, on a pool"),
     "sweep": ("hpc.sweep.job:JOB", "Any job over values and seeds, on a pool; see hpc sweep"),
 }

@@ -1,0 +1,56 @@
+"""Spline-MEAM potentials: evaluating and fitting them (section 3 of the multiscale paper).
+
+`equations.py` holds equations 5 and 6; `fit` and `SplineMeam` are the ways in.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hpc.meam.calculator import SplineMeam as SplineMeam
+    from hpc.meam.dynamics import run_dynamics as run_dynamics
+    from hpc.meam.ensemble import Ensemble as Ensemble
+    from hpc.meam.ensemble import read_potential as read_potential
+    from hpc.meam.evaluator import Evaluator as Evaluator
+    from hpc.meam.fitting import Fit as Fit
+    from hpc.meam.fitting import fit as fit
+    from hpc.meam.lammps_file import write_lammps as write_lammps
+    from hpc.meam.potential import Potential as Potential
+    from hpc.meam.properties import crystal_properties as crystal_properties
+    from hpc.meam.scores import compare as compare
+    from hpc.meam.settings import Crystal as Crystal
+    from hpc.meam.settings import Dynamics as Dynamics
+    from hpc.meam.settings import Form as Form
+    from hpc.meam.settings import Front as Front
+    from hpc.meam.settings import Labels as Labels
+    from hpc.meam.settings import Method as Method
+    from hpc.meam.settings import Search as Search
+    from hpc.meam.settings import Target as Target
+    from hpc.meam.settings import Weights as Weights
+    from hpc.meam.structures import read_structures as read_structures
+    from hpc.meam.synthetic import stillinger_weber as stillinger_weber
+    from hpc.meam.synthetic import synthetic_structures as synthetic_structures
+
+_CONTENTS = {
+    "calculator": "SplineMeam",
+    "dynamics": "run_dynamics",
+    "ensemble": "Ensemble read_potential",
+    "evaluator": "Evaluator",
+    "fitting": "Fit fit",
+    "lammps_file": "write_lammps",
+    "potential": "Potential",
+    "properties": "crystal_properties",
+    "scores": "compare",
+    "settings": "Crystal Dynamics Form Front Labels Method Search Target Weights",
+    "structures": "read_structures",
+    "synthetic": "stillinger_weber synthetic_structures",
+}
+_HOMES = {name: module for module, names in _CONTENTS.items() for name in names.split()}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use: checking a case needs neither numba nor ASE."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'hpc.meam' has no attribute {name!r}")
+    return getattr(import_module(f"hpc.meam.{_HOMES[name]}"), name)

@@ -1,0 +1,131 @@
+"""Gauss-Newton with variable projection: the offsets, phi and U are solved exactly at each point.
+
+Only rho, f and g take damped (Levenberg-Marquardt) steps. The cost is misfit + strength x
+roughness, where the strength is the misfit when a stage begins. So smoothing fades as data are
+matched, and does not depend on their scale.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from hpc.meam.database import Sums
+from hpc.meam.potential import Potential
+from hpc.meam.rules import Rules
+from hpc.meam.settings import Target
+from hpc.meam.splines import Floats
+from hpc.meam.targets import Probes
+
+Measure = Callable[[Potential, bool], Sums]
+"""The sums of the data; for the linear parameters alone if the flag is set."""
+STAGE = 8
+"""Steps between two fixings of the gauge."""
+_CONVERGED = 2e-4
+_RIDGE = 1e-12
+_LEAST_STRENGTH = 1e-14
+
+
+class Point(NamedTuple):
+    """A potential whose linear parameters are the best for its others."""
+
+    potential: Potential
+    misfit: float
+    cost: float
+    damping: float = 1e-2
+    converged: bool = False
+
+
+def solve(matrix: Floats, right: Floats) -> Floats:
+    """Solve normal equations. Directions that nothing determines get no step to speak of."""
+    scale = 1 / np.sqrt(np.diag(matrix) + _RIDGE * np.diag(matrix).mean() + 1e-300)
+    scaled = matrix * np.outer(scale, scale) + _RIDGE * np.eye(len(matrix))
+    inner = cho_solve(
+        cho_factor(scaled, check_finite=False), (right.T * scale).T, check_finite=False
+    )
+    return np.asarray((inner.T * scale).T)
+
+
+class Stage:
+    """The cost near one potential, with the gauge, the knots and the strength held fixed."""
+
+    def __init__(
+        self, potential: Potential, measure: Measure, rules: Rules, targets: Sequence[Target] = ()
+    ) -> None:
+        self._measure, self._rules = measure, rules
+        self._linear, self.nonlinear = rules.directions(potential)
+        self._roughness, self._probes = rules.roughness(potential), Probes(targets, potential)
+        gram = measure(potential, True).gram
+        self.strength = gram[-1, -1]
+        for _ in range(4):
+            self.strength = max(self._projected(potential, gram).misfit, _LEAST_STRENGTH)
+        self.start = self._projected(potential, gram)
+
+    @property
+    def directions(self) -> Floats:
+        """All allowed steps, the linear ones first."""
+        linear = np.pad(self._linear, ((0, len(self.nonlinear) - len(self._linear)), (0, 0)))
+        return np.hstack([linear, self.nonlinear])
+
+    def penalty(self, potential: Potential, width: int) -> Floats:
+        """Roughness and targets, as a Gram matrix of the first so many parameters."""
+        deviation = self._rules.deviation(potential)
+        rows = np.c_[np.eye(len(deviation))[:, :width], deviation]
+        gram = rows.T @ self._roughness @ rows + self._probes.gram(potential, width)
+        return np.asarray(self.strength * gram)
+
+    def step(self, point: Point) -> Point:
+        """A point of lower cost, or this one marked as converged."""
+        potential, damping, steps = point.potential, point.damping, self.directions
+        gram = self._measure(potential, False).gram + self.penalty(potential, len(steps))
+        hessian, gradient = steps.T @ gram[:-1, :-1] @ steps, steps.T @ gram[:-1, -1]
+        damped = point.cost * (np.arange(len(hessian)) >= self._linear.shape[1])
+        for _ in range(8):
+            change = -solve(hessian + np.diag(damping * damped), gradient)
+            moved = potential.with_parameters(potential.parameters + steps @ change)
+            trial = self._projected(moved, self._measure(moved, True).gram)
+            gain, promised = point.cost - trial.cost, -change @ (2 * gradient + hessian @ change)
+            if gain > 0:
+                damping *= 0.25 if gain > 0.6 * promised else 1 if gain > 0.25 * promised else 2
+                return trial._replace(damping=max(damping, 1e-9))
+            damping *= 5
+        return point._replace(converged=True)
+
+    def _projected(self, potential: Potential, data: Floats) -> Point:
+        """The exact minimum over the linear parameters, of which `data` is the Gram matrix."""
+        gram, steps = data + self.penalty(potential, len(data) - 1), self._linear
+        change = -steps @ solve(steps.T @ gram[:-1, :-1] @ steps, steps.T @ gram[:-1, -1])
+        parameters, whole = potential.parameters.copy(), np.r_[change, 1.0]
+        parameters[: len(change)] += change
+        misfit, cost = (max(float(whole @ each @ whole), 0.0) for each in (data, gram))
+        return Point(potential.with_parameters(parameters), misfit, cost)
+
+
+def begin(
+    potential: Potential, measure: Measure, rules: Rules, targets: Sequence[Target] = ()
+) -> Stage:
+    """Fix the gauge on these data, and solve for the linear parameters."""
+    if any(term.kind == "U" for term in rules.fresh):
+        sums = measure(potential, True)
+        potential = rules.regauged(potential, sums.lowest, sums.highest)
+    return Stage(potential, measure, rules, targets)
+
+
+def descend(
+    point: Point, measure: Measure, rules: Rules, steps: int, targets: Sequence[Target] = ()
+) -> Point:
+    """Take up to so many steps, in stages."""
+    for done in range(0, steps, STAGE):
+        stage = begin(point.potential, measure, rules, targets)
+        point = stage.start._replace(damping=point.damping, converged=not stage.nonlinear.size)
+        for _ in range(min(STAGE, steps - done)):
+            if point.converged:
+                break
+            before, point = point.cost, stage.step(point)
+            if point.cost > (1 - _CONVERGED / STAGE) * before:
+                break
+        if point.cost >= (1 - _CONVERGED) * stage.start.cost:
+            return point._replace(converged=True)
+        point = point._replace(converged=False)
+    return point

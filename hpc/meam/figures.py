@@ -1,0 +1,147 @@
+"""The figures of the three jobs, drawn from whatever their result.h5 holds."""
+
+from pathlib import Path
+
+import numpy as np
+import xarray
+
+from hpc.jobs.figures import figure
+from hpc.jobs.folder import RESULT
+
+_KINDS = {
+    "phi": ("r (A)", r"$\phi$ (eV)"),
+    "rho": ("r (A)", r"$\rho$"),
+    "U": ("n", "U (eV)"),
+    "f": ("r (A)", "f"),
+    "g": (r"cos $\theta$", "g"),
+}
+_MOST_POINTS = 20_000
+
+
+def draw(folder: Path) -> list[Path]:
+    """Draw whichever figures the result has data for."""
+    result, paths = xarray.load_dataset(folder / RESULT, engine="h5netcdf"), []
+    drawers = {
+        "splines": (_splines, "spline"),
+        "parity": (_parity, "energy_true", "force_true", "train_energy"),
+        "error_bars": (_error_bars, "test_force_bar", "force_bar"),
+        "search": (_search, "search_cost"),
+        "front": (_front, "front_error"),
+        "ranking": (_ranking, "ranking_variance"),
+        "equation_of_state": (_equation_of_state, "volume"),
+        "dynamics": (_dynamics, "time"),
+    }
+    for name, (drawer, *needs) in drawers.items():
+        if any(variable in result.variables for variable in needs):
+            paths.append(folder / f"{name}.png")
+            drawer(paths[-1], result)
+    return paths
+
+
+def _splines(path: Path, result: xarray.Dataset) -> None:
+    with figure(path, 2, 3) as (_, axes):
+        panels = dict(zip(_KINDS, axes, strict=False))
+        for name in result["spline"].values:
+            spline, (kind, elements) = result.sel(spline=name), name.split("_")
+            x, y = spline["spline_argument"].values, spline["spline_value"].values
+            (line,) = panels[kind].plot(x, y, label=elements)
+            if (count := int(spline["spline_knots"])) <= 50:
+                knots = np.linspace(x[0], x[-1], count)
+                panels[kind].plot(knots, np.interp(knots, x, y), ".", color=line.get_color())
+            if kind == "phi":
+                axes[5].plot(x, y, color=line.get_color())
+        for kind, (across, up) in _KINDS.items():
+            panels[kind].set(xlabel=across, ylabel=up)
+            panels[kind].legend()
+        pairs = result["spline_value"].values[
+            [n.startswith("phi") for n in result["spline"].values]
+        ]
+        depth = max(-pairs.min(), abs(pairs[:, pairs.shape[1] // 3 :]).max(), 1e-3)
+        panels["phi"].set_ylim(-1.3 * depth, 3 * depth)
+        axes[5].set(xlabel="r (A)", ylabel=r"$\phi$ (eV)", title="the repulsive core")
+
+
+def _parity(path: Path, result: xarray.Dataset) -> None:
+    with figure(path, 1, 3, (3.4, 3.3)) as (_, axes):
+        for axis, name in zip(axes, ("energy", "force", "stress"), strict=True):
+            sets = [each for each in ("", "train_", "test_") if f"{each}{name}_true" in result]
+            for prefix in sets:
+                true, ours = (result[prefix + name + end].values.ravel() for end in ("_true", ""))
+                every, units = 1 + len(true) // _MOST_POINTS, result[prefix + name].units
+                label = f"{prefix[:-1]} RMSE {np.sqrt(np.nanmean((ours - true) ** 2)):.3g}"
+                axis.plot(true[::every], ours[::every], ".", markersize=3, label=label)
+                axis.set(xlabel=f"labelled {name} ({units})", ylabel="predicted")
+            if sets:
+                axis.axline((np.nanmean(true),) * 2, slope=1, color="0.4", linewidth=0.7)
+                axis.legend()
+            axis.set_visible(bool(sets))
+
+
+def _error_bars(path: Path, result: xarray.Dataset) -> None:
+    name = "force" if "force_bar" in result else "test_force"
+    bars = result[f"{name}_bar"].values.ravel()
+    with figure(path, panel=(4.4, 3.3)) as (_, (axis,)):
+        axis.set_xlabel("half-width of a force's 90% interval (eV/A)")
+        if f"{name}_true" not in result:
+            axis.hist(bars, 50)
+            return
+        errors = abs(result[name] - result[f"{name}_true"]).values.ravel()
+        bars, errors = bars[np.isfinite(errors)], errors[np.isfinite(errors)]
+        every, parts = (
+            1 + len(bars) // _MOST_POINTS,
+            np.array_split(bars.argsort(), min(10, len(bars))),
+        )
+        axis.plot(bars[::every], errors[::every], ".", markersize=2, alpha=0.4)
+        quantiles = [(np.median(bars[part]), np.quantile(errors[part], 0.9)) for part in parts]
+        axis.plot(*np.transpose(quantiles), "o-", color="C3", label="90% of errors lie below")
+        axis.axline((0, 0), slope=1, color="0.4", linewidth=0.7)
+        axis.set(ylabel="error (eV/A)", title=f"{np.mean(errors <= bars):.1%} covered")
+        axis.legend()
+
+
+def _search(path: Path, result: xarray.Dataset) -> None:
+    rounds, starts, costs = (result[f"search_{n}"].values for n in ("round", "start", "cost"))
+    least = np.array([costs[rounds == each].min() for each in rounds])
+    with figure(path) as (_, (axis,)):
+        for start in np.unique(starts):
+            axis.semilogy(rounds[starts == start], (costs / least)[starts == start], ".-")
+        axis.set(
+            xlabel="round", ylabel="cost of a start / the round's best", xticks=np.unique(rounds)
+        )
+
+
+def _front(path: Path, result: xarray.Dataset) -> None:
+    points = result[[name for name in result if str(name).startswith("front_")]].to_dataframe()
+    with figure(path, panel=(4.8, 3.4)) as (_, (axis,)):
+        best = points[points.front_on_front > 0].sort_values("front_microseconds")
+        axis.step(best.front_microseconds, best.front_error, "0.6", where="post", label="front")
+        for knots, part in points.groupby("front_knots"):
+            axis.semilogy(part.front_microseconds, part.front_error, "o", label=f"{knots:g} knots")
+        for point in points.itertuples():
+            place = point.front_microseconds, point.front_error
+            axis.annotate(f"{point.front_cutoff:g} A", place, (4, 3), textcoords="offset points")
+        axis.set(xlabel="time of the forces (us/atom)", ylabel="held-out weighted RMSE (eV/A)")
+        axis.legend()
+
+
+def _ranking(path: Path, result: xarray.Dataset) -> None:
+    with figure(path) as (_, (axis,)):
+        axis.semilogy(np.r_[1, result["ranking_variance"]], ".-")
+        axis.set(xlabel="ranked candidates computed", ylabel="variance of the wanted predictions")
+        axis.xaxis.get_major_locator().set_params(integer=True)
+
+
+def _equation_of_state(path: Path, result: xarray.Dataset) -> None:
+    with figure(path) as (_, (axis,)):
+        axis.plot(result["volume"], result["energy"])
+        axis.set(xlabel="volume (A^3/atom)", ylabel="energy (eV/atom)")
+
+
+def _dynamics(path: Path, result: xarray.Dataset) -> None:
+    names = ("total_energy", "temperature", "shortest_distance", "squared_displacement")
+    with figure(path, 2, 2, sharex=True) as (_, axes):
+        for axis, name in zip(axes, names, strict=True):
+            series = result[name]
+            shown = series.sel(time=slice(0, None)) if name == "total_energy" else series
+            axis.plot(shown["time"], shown)
+            axis.set(xlabel="time (ps)", ylabel=f"{name.replace('_', ' ')} ({series.units})")

@@ -1,0 +1,122 @@
+"""A `meam.fit` case as a run: its input, journal, progress and files."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from hpc.io.store import write
+from hpc.jobs.folder import RESULT
+from hpc.jobs.job import Summary
+from hpc.jobs.pooled import journalled
+from hpc.jobs.run import Run
+from hpc.meam.case import FitCase
+from hpc.meam.crystals import completed, unit_cell
+from hpc.meam.ensemble import read_potential
+from hpc.meam.fitting import Fit, Fitter
+from hpc.meam.lammps_file import misread_by_lammps, write_lammps
+from hpc.meam.potential import Potential
+from hpc.meam.properties import crystal_properties
+from hpc.meam.results import comparison_variables, spline_variables, table_variables, write_xyz
+from hpc.meam.settings import Target
+from hpc.meam.structures import Structure, read_structures, require_labels
+from hpc.meam.synthetic import synthetic_structures
+
+FOR_LAMMPS, WITH_ENSEMBLE, RANKED = "potential.meam.spline", "potential.h5", "ranked.xyz"
+_STAGES = {
+    "starts": 1, "round 1": 2, "round 2": 2, "round 3": 2, "final": 2, "tuned": 1, "folds": 1, "front": 1,
+}  # fmt: skip
+"""In order, with their usual shares of the time."""
+
+
+def run_fit(case: FitCase, run: Run) -> Summary:
+    """Check all the input, fit, and write the potential and its scores."""
+
+    def load(path: Path | None, purpose: str, made: int) -> list[Structure]:
+        if path:
+            return read_structures(path, case.labels)
+        elements = case.synthetic.elements
+        return synthetic_structures(elements, made, case.seed, purpose) if elements else []
+
+    count, database = case.synthetic.count, case.database
+    train, test = load(case.train, "train", count), load(case.test, "test", count // 4)
+    wanted, candidates = load(database.wanted, "", 0), load(database.candidates, "rank", count)
+    element = train[0].atoms.symbols[0]
+    initial = read_potential(case.initial, case.element, element) if case.initial else None
+    tuned_to = wanted if database.tune_weights else []
+    fitter = Fitter(train, case, initial, tuned_to)
+    require_labels(test, *case.weights.needed)
+    fitter.check([*test, *wanted, *candidates])
+    form, elements = fitter.form, fitter.seen.elements
+    run.say(
+        f"Fitting {'-'.join(elements)} to {len(train):,} structures of {fitter.seen.atoms:,} atoms."
+    )
+
+    def progress(stage: str, share: float) -> None:
+        before = sum(list(_STAGES.values())[: list(_STAGES).index(stage)])
+        run.report(0.99 * (before + share * _STAGES[stage]), sum(_STAGES.values()), stage)
+
+    with journalled(run, _identity([*train, *tuned_to], initial), "The input files") as options:
+        fit = fitter.run(case.seed, run.workers, progress, **options)
+    run.report(sum(_STAGES.values()), sum(_STAGES.values()), "fitted")
+    potential, exported = fit.potential, _export(fit, case, run)
+
+    scored = {"train": fit.train, "cross_validation": fit.cross_validation}
+    scored["test"] = fit.predict(test) if test else None
+    comparisons = {name: each for name, each in scored.items() if each}
+    ranking = fit.rank(candidates, database.ranked, wanted) if candidates else []
+    chosen = [{"frame": each.candidate + 1, "variance": each.variance} for each in ranking]
+    if ranking:
+        frames = [candidates[each.candidate] for each in ranking]
+        write_xyz(run.folder / RANKED, zip(frames, chosen, strict=True))
+    history = [dict(zip(("round", "start", "cost"), row, strict=True)) for row in fit.history]
+    variables = spline_variables(potential)
+    for name, comparison in comparisons.items():
+        variables |= comparison_variables(comparison, f"{name}_")
+    for name, rows in {"search": history, "front": fit.front, "ranking": chosen}.items():
+        variables |= table_variables(name, rows)
+    write(run.folder / RESULT, variables)
+    return {
+        **{name: comparison.scores() for name, comparison in comparisons.items()},
+        "elements": " ".join(elements),
+        "form": form.model_dump()
+        | {"cutoff": potential.cutoff, "angular_cutoff": potential.angular_cutoff},
+        "parameters": len(potential.parameters),
+        "offsets": dict(zip(elements, potential.offsets.tolist(), strict=True)),
+        "group_weights": dict(fit.curvature.weights.groups),
+        "targets": {str(n): _reached(t, potential) for n, t in enumerate(case.targets, 1)},
+        "misfit": fit.misfit,
+        "converged": fit.converged,
+        "exported": exported,
+        "synthetic": case.train is None,
+        **fit.timings,
+    }
+
+
+def _export(fit: Fit, case: FitCase, run: Run) -> bool:
+    fit.save(run.folder / WITH_ENSEMBLE)
+    if misread_by_lammps(fit.potential) and not case.even_if_misread:
+        (run.folder / FOR_LAMMPS).unlink(missing_ok=True)
+        run.say(
+            f"{FOR_LAMMPS} was not written: LAMMPS mixes up the pairs of three or more elements. "
+            f"Use {WITH_ENSEMBLE} here; for a mended LAMMPS, resume with even_if_misread = true."
+        )
+        return False
+    write_lammps(fit.potential, run.folder / FOR_LAMMPS, even_if_misread=True)
+    return True
+
+
+def _reached(target: Target, potential: Potential) -> dict[str, float]:
+    """The fitted potential's own values of what a target names."""
+    found = crystal_properties(potential, unit_cell(completed(target, potential.elements)))
+    elastic = {name: found.elastic[int(name[1]) - 1, int(name[2]) - 1] for name in target.elastic}
+    return {"a": found.values["a"], "c": found.values["c"], **elastic}
+
+
+def _identity(structures: Sequence[Structure], initial: Potential | None) -> str:
+    digest = hashlib.sha256(repr(initial and initial.plain()).encode())
+    for structure in structures:
+        atoms = structure.atoms
+        for part in (atoms.numbers, atoms.positions, atoms.cell.array, atoms.pbc, structure.labels):
+            digest.update(part.tobytes())
+        digest.update(structure.group.encode())
+    return digest.hexdigest()

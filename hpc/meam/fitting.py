@@ -1,0 +1,191 @@
+"""A whole fit: the search, tuned weights, cross-validation, the ensemble and the front."""
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ase import Atoms
+from threadpoolctl import threadpool_limits
+
+from hpc.meam.crystals import completed
+from hpc.meam.database import Database, RowWeights
+from hpc.meam.descent import Point, Stage
+from hpc.meam.ensemble import MOST_ATOMS, Ensemble, whitening
+from hpc.meam.evaluator import checked_neighbours, element_indices
+from hpc.meam.layout import rules_for, settled, survey
+from hpc.meam.potential import Potential
+from hpc.meam.scores import Comparison, compare
+from hpc.meam.search import Crew, Problem
+from hpc.meam.selection import MOST_GROUPS, Choice, Curvature, rank_candidates, tune_weights
+from hpc.meam.settings import Form, Method
+from hpc.meam.structures import Structure, as_structures, naming, require_labels
+from hpc.meam.validation import cross_validate, trace_front
+from hpc.runtime.errors import InputError
+from hpc.runtime.pool import Pool
+
+Frames = Iterable[Atoms | Structure]
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A fitted potential, with what was learned about it."""
+
+    ensemble: Ensemble
+    curvature: Curvature
+    misfit: float
+    converged: bool
+    train: Comparison
+    cross_validation: Comparison | None
+    front: list[dict[str, Any]]
+    history: list[tuple[int, int, float]]
+    """The round, start and cost of each descent of the search."""
+    timings: dict[str, Any]
+
+    @property
+    def potential(self) -> Potential:
+        """The best fit."""
+        return self.ensemble.potential
+
+    def predict(self, frames: Frames) -> Comparison:
+        """Predictions with error bars, and their errors where the frames have labels."""
+        return compare(self.ensemble, frames)
+
+    def rank(self, candidates: Frames, count: int, wanted: Frames = ()) -> list[Choice]:
+        """The candidates to compute next, for the predictions that are wanted."""
+        with threadpool_limits(1):
+            return rank_candidates(
+                self.curvature, as_structures(candidates), as_structures(wanted), count
+            )
+
+    def save(self, path: Path | str) -> None:
+        """Write the potential with its ensemble; `Ensemble.load` reads it."""
+        self.ensemble.save(path)
+
+
+class Fitter:
+    """A fit that has been checked and laid out, and is ready to run. The arguments are `fit`'s."""
+
+    def __init__(
+        self, train: Frames, method: Method, initial: Potential | None = None, wanted: Frames = ()
+    ) -> None:
+        self.train, self._wanted, self._method = as_structures(train), as_structures(wanted), method
+        self._check_data()
+        self.seen = survey(self.train, initial.elements if initial else ())
+        form = method.form
+        if initial:
+            if method.front.cutoffs or method.front.knots:
+                raise InputError("front needs a fit from nothing. Leave out front, or initial.")
+            form = form.model_copy(update={"cutoff": form.cutoff or initial.cutoff})
+        self.form: Form = settled(form, self.seen)
+        rules = rules_for(self.form, self.seen, initial, method.freeze)
+        for target in method.targets:
+            completed(target, self.seen.elements)
+        for cutoff in method.front.cutoffs:
+            ratio = (self.form.angular_cutoff or 1) / (self.form.cutoff or 1)
+            settled(Form(cutoff=cutoff, angular_cutoff=max(1.0, ratio * cutoff)), self.seen)
+        weights = RowWeights.of(method.weights, self.train)
+        self._problem = Problem(
+            rules, weights, tuple(range(len(self.train))), tuple(method.targets)
+        )
+        self.check(self._wanted)
+
+    def check(self, structures: Sequence[Structure]) -> None:
+        """Refuse structures that the fit could not be used on, before it is run."""
+        _refuse_large(structures)
+        for structure in structures:
+            with naming(structure.where):
+                element_indices(structure.atoms, self.seen.elements)
+                checked_neighbours(structure.atoms, self._problem.rules.prior.cutoff)
+
+    def run(
+        self,
+        seed: int = 0,
+        workers: int | None = None,
+        progress: Callable[[str, float], None] = lambda stage, share: None,
+        **pool_options: Any,
+    ) -> Fit:
+        """Do the fit. The structures travel to the workers, which need no shared disk."""
+        method, problem, steps = self._method, self._problem, self._method.search.iterations
+        build = functools.partial(Database, self.train)
+        with threadpool_limits(1), Pool(build, workers, **pool_options) as pool:
+            crew = Crew(pool, self.train, pool_options.get("journal"), progress)
+            best = crew.finish(crew.search(problem, method.search, seed), problem, steps, "final")
+            if self._wanted:
+                groups = tune_weights(_curvature(crew, best, problem), self.train, self._wanted)
+                problem = replace(problem, weights=problem.weights._replace(groups=groups))
+                best = crew.finish(best, problem, steps, "tuned")
+            curvature = _curvature(crew, best, problem)
+            folds, front = None, []
+            if method.folds and len(self.train) > 1:
+                folds = cross_validate(crew, best, problem, method.folds, seed)
+            if (method.front.cutoffs or method.front.knots) and len(self.train) > 1:
+                front = trace_front(crew, best, problem, method.front, self.form, self.seen, seed)
+            timings = {"stepping_seconds": pool.elapsed, "pool": pool.describe()}
+            train = compare(best.potential, self.train)
+            errors = (folds or train).predicted("force") - train.true("force")
+            spread = np.sqrt(best.misfit / curvature.basis.shape[1])
+            ensemble = Ensemble(best.potential, spread * curvature.basis).calibrated(
+                self.train, errors
+            )
+        return Fit(
+            ensemble,
+            curvature,
+            best.misfit,
+            best.converged,
+            train,
+            folds,
+            front,
+            crew.history,
+            timings,
+        )
+
+    def _check_data(self) -> None:
+        weights = self._method.weights
+        if not any(weights.groups.get(each.group, 1) for each in self.train):
+            raise InputError("A fit needs at least one structure with a weight above 0.")
+        require_labels(self.train, *weights.needed)
+        _refuse_large(self.train)
+        for structures in (self.train, self._wanted) if self._wanted else ():
+            if len({structure.group for structure in structures}) > MOST_GROUPS:
+                raise InputError(f"Weights can be tuned for up to {MOST_GROUPS} groups.")
+
+
+def fit(
+    train: Frames,
+    method: Method = Method(),  # noqa: B008 - it is frozen
+    *,
+    initial: Potential | None = None,
+    wanted: Frames = (),
+    seed: int = 0,
+    workers: int | None = None,
+) -> Fit:
+    """Fit a potential to the energies, forces and stresses of structures.
+
+    Args:
+        train: ASE's atoms with labels, or what `read_structures` gives.
+        method: The form, weights, search and checks.
+        initial: A potential to start from. Splines of further elements are fitted from nothing.
+        wanted: Structures whose predictions matter. The groups' weights are then tuned to them.
+        seed: The same seed gives the same fit on any number of workers.
+        workers: As for `Pool`.
+    """
+    return Fitter(train, method, initial, wanted).run(seed, workers)
+
+
+def _refuse_large(structures: Sequence[Structure]) -> None:
+    for structure in structures:
+        if len(structure) > MOST_ATOMS:
+            raise InputError(
+                f"{structure.where} has over {MOST_ATOMS:,} atoms, too many for a fit."
+            )
+
+
+def _curvature(crew: Crew, best: Point, problem: Problem) -> Curvature:
+    potential, measure = best.potential, crew.measure(problem)
+    stage = Stage(potential, measure, problem.rules, problem.targets)
+    penalty = stage.penalty(potential, len(potential.parameters))
+    hessian = (measure(potential, False).gram + penalty)[:-1, :-1]
+    return Curvature(potential, problem.weights, whitening(stage.directions, hessian), penalty)

@@ -1,0 +1,95 @@
+"""The `meam.fit`, `meam.evaluate` and `meam.properties` jobs."""
+
+from pathlib import Path
+
+from hpc.jobs.job import Estimate, Job, Resources, Summary
+from hpc.jobs.model import Case
+from hpc.jobs.run import Run
+from hpc.meam.case import EvaluateCase, FitCase, PropertiesCase, Synthetic
+from hpc.runtime.errors import InputError
+
+_BYTES_AN_ATOM = 2000
+_FORCE_SECONDS, _STEP_SECONDS = 4e-6, 3e-5
+"""For each atom: its forces, and its part in a Gauss-Newton step."""
+_SEARCH_ATOM_STEPS = 50_000
+"""For each start, over the rounds that it is likely to reach."""
+
+
+def _fit(case: FitCase, run: Run) -> Summary:
+    from hpc.meam.fit_run import run_fit
+
+    return run_fit(case, run)
+
+
+def _evaluate(case: EvaluateCase, run: Run) -> Summary:
+    from hpc.meam.use_runs import run_evaluate
+
+    return run_evaluate(case, run)
+
+
+def _properties(case: PropertiesCase, run: Run) -> Summary:
+    from hpc.meam.use_runs import run_properties
+
+    return run_properties(case, run)
+
+
+def _draw(folder: Path) -> list[Path]:
+    from hpc.meam.figures import draw
+
+    return draw(folder)
+
+
+def _atoms_in(path: Path | None, synthetic: Synthetic) -> int:
+    """Roughly, from the size of the file."""
+    if path is None:
+        return 40 * synthetic.count
+    if not path.is_file():
+        raise InputError(f"The structures {path} do not exist.")
+    return path.stat().st_size // (25 if path.suffix in (".gz", ".bz2", ".xz") else 100)
+
+
+def _estimate_fit(case: FitCase, resources: Resources) -> Estimate:
+    if resources.device != "cpu":
+        raise InputError("meam.fit runs on CPUs only. Leave --device out.")
+    atoms, front = _atoms_in(case.train, case.synthetic), case.front
+    refits = (
+        max(len(front.cutoffs), 1) * max(len(front.knots), 1) if front.cutoffs or front.knots else 0
+    )
+    steps = case.search.iterations + 7 * case.folds + 20 * refits
+    seconds = _STEP_SECONDS * (atoms * steps + case.search.starts * _SEARCH_ATOM_STEPS)
+    notes = {"atoms": f"about {atoms:,}"}
+    return Estimate(atoms * _BYTES_AN_ATOM, 200 * atoms + 10**6, seconds / 3600, "train", notes)
+
+
+def _one_rank(case: Case, resources: Resources) -> None:
+    if resources.ranks > 1:
+        raise InputError(f"{case.job} runs in one process. Start it without --ranks or a launcher.")
+
+
+def _estimate_evaluate(case: EvaluateCase, resources: Resources) -> Estimate:
+    _one_rank(case, resources)
+    atoms = _atoms_in(case.structures, case.synthetic)
+    notes = {"atoms": f"about {atoms:,}"}
+    return Estimate(
+        atoms * 1000, 200 * atoms, 5 * _FORCE_SECONDS * atoms / 3600, "structures", notes
+    )
+
+
+def _estimate_properties(case: PropertiesCase, resources: Resources) -> Estimate:
+    _one_rank(case, resources)
+    atoms = int(0.1 * case.md.width**3)
+    steps = 1000 * (case.md.warming + case.md.duration) / case.md.step
+    seconds = 5 + steps * (5e-4 + atoms * _FORCE_SECONDS)
+    return Estimate(atoms * _BYTES_AN_ATOM, 10**6, seconds / 3600, "md.width")
+
+
+FIT = Job(
+    FitCase,
+    _fit,
+    _draw,
+    _estimate_fit,
+    pooled=True,
+    resumable=("test", "even_if_misread", "database.candidates", "database.ranked"),
+)
+EVALUATE = Job(EvaluateCase, _evaluate, _draw, _estimate_evaluate)
+PROPERTIES = Job(PropertiesCase, _properties, _draw, _estimate_properties)

@@ -1,0 +1,168 @@
+"""The settings of a fit, which are tables of a case file and arguments in Python alike."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from hpc.jobs.model import NonNegative, Positive, Section
+
+Knots = Annotated[int, Field(ge=4, le=100)]
+Cutoff = Annotated[float, Field(ge=1, le=12)]
+Symbol = Annotated[str, Field(pattern="^[A-Z][a-z]?$")]
+Lattice = Literal["fcc", "bcc", "hcp", "diamond", "sc"]
+
+
+class Labels(Section):
+    """Where the structures keep their labels, and in what units. Lengths are in Angstrom."""
+
+    energy: str = "energy"
+    """The name of the total energy. VASP's force-consistent one is free_energy."""
+    forces: str = "forces"
+    """The name of the forces."""
+    stress: str = "stress"
+    """The name of the stress: 3 x 3, or xx, yy, zz, yz, xz, xy. A frame may lack it."""
+    group: str = "config_type"
+    """The name of the text that says to which group a frame belongs."""
+    energy_unit: Literal["eV", "Hartree", "Rydberg", "kcal/mol", "kJ/mol"] = "eV"
+    """Of energies and virials, and of forces when divided by Angstrom."""
+    stress_unit: Literal["eV/A^3", "GPa", "kbar", "bar"] = "eV/A^3"
+    """Of stress or pressure. ASE converts VASP's own files to the default unit and sign."""
+    stress_kind: Literal["stress", "pressure", "virial"] = "stress"
+    """Stress is positive in tension, pressure in compression; a virial is pressure times volume."""
+
+
+class Form(Section):
+    """The functions and their knots. What is left out is chosen from the training data."""
+
+    kind: Literal["meam", "eam", "pair"] = "meam"
+    """eam has no f and g; pair has phi alone."""
+    cutoff: Cutoff | None = None
+    """Of phi and rho (A). By default the radius that holds 56 neighbours on average."""
+    angular_cutoff: Cutoff | None = None
+    """Of f (A). By default the radius that holds 28 neighbours, but at most the cutoff."""
+    knots: Knots | None = None
+    """Of rho and f; phi has twice as many. By default 6 to 14, by the amount of data."""
+    angular_knots: Knots | None = None
+    """Of g. By default as many as `knots`."""
+    embedding_knots: Knots | None = None
+    """Of U. By default 2/3 of `knots`."""
+    smoothness: NonNegative = 1e-7
+    """The misfit is multiplied by 1 + smoothness x the splines' integrated squared curvature."""
+
+
+class Weights(Section):
+    """The misfit is the sum over energies, forces and stresses of (weight x RMSE)^2."""
+
+    energy: NonNegative = 30.0
+    """Per eV/atom. With 0, frames need no energy."""
+    force: NonNegative = 1.0
+    """Per eV/A. With 0, frames need no forces."""
+    stress: NonNegative = 3.0
+    """Per eV/A^3."""
+    shear: NonNegative = 0.1
+    """The weight of shear stresses beside normal ones. Programs disagree on their order."""
+    groups: dict[str, NonNegative] = {}  # noqa: RUF012
+    """Factors on the squared errors of groups, such as { Surface = 2 }. The others have 1."""
+
+    @property
+    def needed(self) -> list[str]:
+        """The labels that every frame must have."""
+        return [
+            name for name, weight in (("energy", self.energy), ("forces", self.force)) if weight
+        ]
+
+    @model_validator(mode="after")
+    def _something_to_fit(self) -> Self:
+        if not self.needed:
+            raise ValueError("energy or force needs a weight above 0")
+        return self
+
+
+class Search(Section):
+    """The global search: starts compete on growing samples of the structures."""
+
+    starts: int = Field(default=24, ge=1, le=10_000)
+    """Random shapes of rho, f and g. A fit from an initial potential has no others."""
+    annealed: int = Field(default=4, ge=0, le=10_000)
+    """So many of the starts are first improved by generalised simulated annealing."""
+    iterations: int = Field(default=48, ge=1, le=10_000)
+    """The most Gauss-Newton steps that the winner takes on all structures."""
+
+
+class Crystal(Section):
+    """A crystal of one element."""
+
+    element: Symbol | None = None
+    """By default the potential's first."""
+    lattice: Lattice | None = None
+    """By default the element's own at room temperature."""
+    a: float | None = Field(default=None, ge=1, le=20)
+    """The conventional lattice constant (A)."""
+    c: float | None = Field(default=None, ge=1, le=30)
+    """For hcp (A). By default in the ideal ratio to a."""
+
+
+class Target(Crystal):
+    """A crystal that should be free of stress at these lattice constants."""
+
+    a: float = Field(ge=1, le=20)
+    elastic: dict[Annotated[str, Field(pattern="^C[1-6][1-6]$")], float] = {}  # noqa: RUF012
+    """Elastic constants with relaxed ions (GPa), such as { C11 = 470, C12 = 160, C44 = 107 }."""
+    weight: Positive = 1.0
+    """At 1, a stress of 0.1 GPa, or 3% of the largest constant, costs as much as the misfit."""
+
+
+class Front(Section):
+    """Refit at each pair of cutoff and knot count, to set cost against accuracy."""
+
+    cutoffs: list[Cutoff] = Field(default=[], max_length=20)
+    """In A. The angular cutoff keeps its ratio. If only knots are given, the fit's own."""
+    knots: list[Knots] = Field(default=[], max_length=20)
+    """As form.knots. If only cutoffs are given, the fit's own."""
+
+
+class Method(Section):
+    """Everything that decides a fit, but for its data."""
+
+    freeze: list[str] = []  # noqa: RUF012
+    """Splines of the initial potential that stay as they are: kinds (phi, U, rho, f, g), or single
+    ones such as U_Ti or phi_Ti-O."""
+    targets: list[Target] = Field(default=[], max_length=20)
+    """Lattice constants (A) and elastic constants (GPa) to match, such as [{ element = "Mo",
+    lattice = "bcc", a = 3.168, elastic = { C11 = 472, C44 = 106 }, weight = 1 }]."""
+    folds: int = Field(default=5, ge=0, le=100)
+    """Of the cross-validation, which also sets the width of the error bars. 0 for none."""
+    form: Form = Form()
+    weights: Weights = Weights()
+    search: Search = Search()
+    front: Front = Front()
+
+    @model_validator(mode="after")
+    def _enough_folds(self) -> Self:
+        if self.folds == 1:
+            raise ValueError("folds must be 0, or at least 2")
+        return self
+
+
+class Dynamics(Section):
+    """Molecular dynamics of the crystal: Langevin to warm it, and then at constant energy."""
+
+    temperature: float = Field(default=300.0, gt=0, le=1e5)
+    """In K."""
+    warming: NonNegative = 0.5
+    """Time with the thermostat (ps)."""
+    duration: NonNegative = 2.0
+    """Time at constant energy (ps); 0 for no dynamics."""
+    step: float = Field(default=1.0, ge=0.01, le=20)
+    """In fs."""
+    width: float = Field(default=12.0, gt=0, le=100)
+    """The least width of the box (A)."""
+    expansion: float = Field(default=0.0, ge=-0.3, le=1)
+    """The box's linear strain, as for a melt."""
+
+    @model_validator(mode="after")
+    def _short(self) -> Self:
+        steps = 1000 * (self.warming + self.duration) / self.step
+        if steps * max(self.width, 12) ** 3 > 2e9:
+            raise ValueError("steps x width^3 is over 2e9 A^3; use LAMMPS for so long a run")
+        return self
