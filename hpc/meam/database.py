@@ -56,8 +56,9 @@ class RowWeights(NamedTuple):
 
     def row(self, structure: Structure) -> Floats:
         """In the order of `Structure.labels`."""
-        factors = np.r_[self.energy, self.stress, np.full(3 * len(structure), self.force)]
-        return np.asarray(factors * np.sqrt(self.groups.get(structure.group, 1.0)))
+        factors = np.full(7 + 3 * len(structure), self.force)
+        factors[0], factors[1:7] = self.energy, self.stress
+        return np.asarray(factors * self.groups.get(structure.group, 1.0) ** 0.5)
 
 
 class Database:

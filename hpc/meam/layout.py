@@ -135,7 +135,7 @@ def rules_for(
     varied = [
         term for term in prior.of(*varied_kinds(form)) if names.get(term, set()).isdisjoint(freeze)
     ]
-    return Rules(prior, tuple(varied), form.smoothness, seen.shortest, inherited)
+    return Rules(prior, tuple(varied), form.smoothness / seen.atoms, seen.shortest, inherited)
 
 
 def varied_kinds(form: Form) -> tuple[str, ...]:

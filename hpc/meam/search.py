@@ -28,6 +28,8 @@ from hpc.runtime.random import stream
 ROUNDS = ((1, 1200, 16), (3, 3000, 16), (8, 8000, 16))
 """One start in so many takes part, on so many atoms, for so many steps."""
 _ANNEALING_ATOMS, _ANNEALING_TRIALS = 400, 200
+ENERGY_POWER = 0.25
+_JUDGED_ATOMS = 20_000
 _BLOCKS = 64
 _BLOCK_ATOMS = 800
 _Item = TypeVar("_Item")
@@ -49,8 +51,13 @@ class Problem:
     def sample(self, structures: Sequence[Structure], atoms: int, seed: int) -> "Problem":
         """The problem on the first so many atoms of a shuffle that every sample shares."""
         order = stream(seed, "sample").permutation(self.indices)
-        count = np.searchsorted(np.cumsum([len(structures[index]) for index in order]), atoms) + 1
-        return replace(self, indices=tuple(order[:count].tolist()), targets=())
+        totals = np.cumsum([len(structures[index]) for index in order])
+        count = min(int(np.searchsorted(totals, atoms)) + 1, len(order))
+        share = totals[count - 1] / totals[-1]
+        # A few energies could be matched exactly, at the cost of all others.
+        weights = self.weights._replace(energy=self.weights.energy * share**ENERGY_POWER)
+        rules = replace(self.rules, smoothness=self.rules.smoothness / share)
+        return Problem(rules, weights, tuple(order[:count].tolist()))
 
 
 @dataclass
@@ -97,7 +104,9 @@ class Crew:
             kept = ranked[: math.ceil(search.starts / one_in)]
             # More elements have more functions, and need more data to tell starts apart.
             atoms *= len(problem.rules.prior.elements)
-            task = functools.partial(_compete, problem.sample(self.structures, atoms, seed), steps)
+            sample = problem.sample(self.structures, atoms, seed)
+            judge = problem.sample(self.structures, max(atoms, _JUDGED_ATOMS), seed)
+            task = functools.partial(_compete, sample, steps, judge)
             results = self.map(task, [points[start] for start in kept], f"round {number}")
             points = dict(zip(kept, map(unpacked, results), strict=True))
             self.history += [(number, start, point.cost) for start, point in points.items()]
@@ -157,5 +166,8 @@ def _start(problem: Problem, annealed: int, seed: int, database: Database, numbe
     return packed(Point(shaped(rules, shape), math.inf, math.inf))
 
 
-def _compete(problem: Problem, steps: int, database: Database, point: Point) -> Any:
-    return packed(descend(point, problem.measure(database), problem.rules, steps))
+def _compete(problem: Problem, steps: int, judge: Problem, database: Database, point: Point) -> Any:
+    """Descend on a sample, and be judged on more, for which only the linear parts are solved."""
+    point = descend(point, problem.measure(database), problem.rules, steps)
+    judged = begin(point.potential, judge.measure(database), judge.rules).start
+    return packed(judged._replace(damping=point.damping))

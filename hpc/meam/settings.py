@@ -46,8 +46,8 @@ class Form(Section):
     """Of g. By default as many as `knots`."""
     embedding_knots: Knots | None = None
     """Of U. By default 2/3 of `knots`."""
-    smoothness: NonNegative = 1e-7
-    """The misfit is multiplied by 1 + smoothness x the splines' integrated squared curvature."""
+    smoothness: NonNegative = 0.03
+    """The misfit is multiplied by 1 + smoothness x (integrated squared curvature) / atoms."""
 
 
 class Weights(Section):

@@ -124,12 +124,20 @@ def _xyz_frames(path: Path) -> Iterator[tuple[str, Atoms]]:
         if not count.isdecimal():
             raise InputError(f"{where}: expected the number of atoms, but found {count[:40]!r}.")
         stop = start + 2 + int(count)
-        if stop > len(lines):
-            raise InputError(f"{where}: the file ends before atom {count}. Was it cut off?")
+        if stop > len(lines) or _stops_short(lines[start + 2 : stop]):
+            raise InputError(f"{where}: the file ends before atom {count} does. Was it cut off?")
         with _parsing(where):
             (atoms,) = ase.io.iread(io.StringIO("".join(lines[start:stop])), format="extxyz")
         yield where, atoms
         start = stop
+
+
+def _stops_short(rows: Sequence[str]) -> bool:
+    """Whether the last of some rows of one width breaks off, which may be inside a number."""
+    widths = {len(row.rstrip()) for row in rows[:-1]}
+    return (
+        len(rows) > 2 and rows[-1][-1] != "\n" and len(widths) == 1 and len(rows[-1]) < max(widths)
+    )
 
 
 def _other_frames(path: Path) -> Iterator[tuple[str, Atoms]]:

@@ -1,0 +1,119 @@
+"""Reading structures and their labels."""
+
+import gzip
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from ase import units
+
+import hpc
+from hpc import InputError
+from hpc.meam import Labels, read_structures
+
+FRAME = """2
+Lattice="4 0 0 0 4 0 0 0 5" Properties=species:S:1:pos:R:3:forces:R:3 energy=-8.5 \
+stress="1 6 5 6 2 4 5 4 3" config_type=Bulk
+Si 0 0 0 0.5 0 0
+Si 1.3 1.3 1.4 -0.5 0 0
+"""
+OUTCAR = """ POTCAR:    PAW_PBE Si 05Jan2001
+ POTCAR:    PAW_PBE Si 05Jan2001
+   ions per type =               2
+   k-points           NKPTS =      1   k-points in BZ     NKDIM =      1   number of bands    NBANDS=      8
+ k-points in reciprocal lattice and weights: K
+   0.0 0.0 0.0 1.0
+--------------------------------------- Iteration      1(   1)  ---------------------------------------
+  in kB      10.0    20.0    30.0     1.0     2.0     3.0
+      direct lattice vectors                 reciprocal lattice vectors
+     4.0  0.0  0.0     0.25  0.0  0.0
+     0.0  4.0  0.0     0.0  0.25  0.0
+     0.0  0.0  5.0     0.0  0.0  0.2
+ POSITION                                       TOTAL-FORCE (eV/Angst)
+ -----------------------------------------------------------------------------------
+      0.0      0.0      0.0         0.5      0.0      0.0
+      1.3      1.3      1.4        -0.5      0.0      0.0
+ -----------------------------------------------------------------------------------
+  FREE ENERGIE OF THE ION-ELECTRON SYSTEM (eV)
+  ---------------------------------------------------
+  free  energy   TOTEN  =       -8.6 eV
+
+  energy  without entropy=       -8.4  energy(sigma->0) =       -8.5
+"""
+LABELS = [-4.25, 1, 2, 3, 4, 5, 6, 0.5, 0, 0, -0.5, 0, 0]
+
+
+def saved(text, name="frames.xyz"):
+    data = text.encode()
+    Path(name).write_bytes(gzip.compress(data) if name.endswith("gz") else data)
+    return name
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        (FRAME * 2, "a@b.xyz.gz"),
+        (FRAME + "\n" + FRAME + "\n\n", "blank.extxyz"),
+        ("\ufeff" + (FRAME * 2).replace("\n", "\r\n").rstrip(), "WINDOWS.XYZ"),
+        (FRAME.replace("energy", "Energy") * 2, "capital.xyz"),
+    ],
+)
+def test_files_as_they_are_saved(text, name):
+    first, second = read_structures(saved(text, name))
+    assert first.labels.tolist() == second.labels.tolist() == LABELS
+    assert second.group == "Bulk"
+
+
+def test_vasp_output_arrives_in_our_units_and_sign():
+    (frame,) = read_structures(saved(OUTCAR, "OUTCAR"))
+    assert (frame.energy, frame.forces[0, 0]) == (-8.5, 0.5)
+    np.testing.assert_allclose(frame.stress, -0.1 * units.GPa * np.array([10, 20, 30, 2, 3, 1]))
+    assert read_structures("OUTCAR", Labels(energy="free_energy"))[0].energy == -8.6
+
+
+def test_other_names_units_and_signs():
+    name = saved(FRAME.replace("energy", "dft_e").replace("forces", "dft_f").replace("stress", "w"))
+    names = {"energy": "dft_e", "forces": "dft_f", "stress": "w"}
+    (frame,) = read_structures(name, Labels(**names, stress_kind="virial", energy_unit="Rydberg"))
+    factors = units.Rydberg * np.array([1] + [-1 / 80] * 6 + [1] * 6)
+    np.testing.assert_allclose(frame.labels, factors * LABELS)
+    (frame,) = read_structures(name, Labels(**names, stress_kind="pressure", stress_unit="kbar"))
+    assert frame.stress[0] == pytest.approx(-1 / 1602.1766)
+
+
+@pytest.mark.parametrize(
+    ("second", "message"),
+    [
+        (FRAME.replace("energy=-8.5", "e=1"), " has no energy. It has: e, "),
+        (FRAME.replace("forces", "f"), " has no forces"),
+        (FRAME.replace("-8.5", "nan"), ": energy should be finite numbers"),
+        (FRAME.replace("1.3 1.3 1.4", "4 0 0.01"), ": atoms 1 and 2 overlap"),
+        (FRAME[: FRAME.rindex("Si")], ": the file ends before atom 2"),
+        (FRAME[:-9], ": ASE cannot read this"),
+        ("3\n\nSi 0 0 1.25\nSi 0 0 3.25\nSi 0 0 5.2", ": the file ends before atom 3 does"),
+        (FRAME[2:], ": expected the number of atoms"),
+    ],
+)
+def test_a_bad_training_frame_is_named(second, message):
+    with pytest.raises(InputError, match=re.escape(f"frames.xyz, frame 2 (line 5){message}")):
+        hpc.run({"job": "meam.fit", "train": saved(FRAME + second)}, "out")
+    assert not Path("out/case.toml").exists()
+
+
+def test_an_element_that_the_potential_lacks_is_named():
+    other, message = (
+        saved(FRAME + FRAME.replace("Si 1", "Ge 1")),
+        r"frame 2 \(line 5\): atom 2 is Ge",
+    )
+    with pytest.raises(InputError, match=message):
+        hpc.run({"job": "meam.evaluate", "potential": "stillinger-weber", "structures": other})
+    with pytest.raises(InputError, match=message):
+        hpc.run({"job": "meam.fit", "train": saved(FRAME, "train.xyz"), "test": other})
+
+
+def test_a_cut_off_archive_is_refused():
+    path = Path(saved("".join(FRAME.replace("8.5", str(n)) for n in range(900)), "a.xyz.gz"))
+    path.write_bytes(path.read_bytes()[:-300])
+    with pytest.raises(InputError, match=r"beyond line [1-9]\d+ .*cut off"):
+        read_structures(path)
