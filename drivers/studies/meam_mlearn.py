@@ -34,6 +34,7 @@ def against_lammps(lammps: Path, file: Path, test: Path) -> float:
     for structure in read_structures(test)[::3]:
         atoms = upright(structure.atoms)
         ours, theirs = Evaluator(potential)(atoms), run_lammps(lammps, file, atoms)
+        assert ours.stress is not None
         energy = (ours.energy - theirs.energy) / len(atoms) - potential.offsets[0]
         differences += [energy, *(ours.forces - theirs.forces).flat, *(theirs.stress - ours.stress)]
     return float(np.abs(differences).max())

@@ -77,8 +77,8 @@ class PotentialCase(Case):
     """The keys of a job that uses a potential."""
 
     potential: Literal["stillinger-weber"] | InputPath = Field(union_mode="left_to_right")
-    """A LAMMPS meam/spline file; a fit's potential.h5, which adds error bars; or stillinger-weber
-    for the bundled silicon."""
+    """A LAMMPS meam/spline file; a fit's potential.h5, which adds error bars; or
+    stillinger-weber for the bundled silicon."""
     element: Symbol | None = None
     """Of a potential in LAMMPS's old format, unless its file's name begins with it."""
 

@@ -23,6 +23,8 @@ Measure = Callable[[Potential, bool], Sums]
 STAGE = 8
 """Steps between two fixings of the gauge."""
 _CONVERGED = 2e-4
+_LONGEST_STRIDE = 5.0
+_FIRST_DAMPING = 1e-3
 _RIDGE = 1e-12
 _LEAST_STRENGTH = 1e-14
 
@@ -33,7 +35,7 @@ class Point(NamedTuple):
     potential: Potential
     misfit: float
     cost: float
-    damping: float = 1e-2
+    damping: float = _FIRST_DAMPING
     converged: bool = False
 
 
@@ -81,16 +83,25 @@ class Stage:
         gram = self._measure(potential, False).gram + self.penalty(potential, len(steps))
         hessian, gradient = steps.T @ gram[:-1, :-1] @ steps, steps.T @ gram[:-1, -1]
         damped = point.cost * (np.arange(len(hessian)) >= self._linear.shape[1])
-        for _ in range(8):
+        for attempt in range(6):
             change = -solve(hessian + np.diag(damping * damped), gradient)
-            moved = potential.with_parameters(potential.parameters + steps @ change)
-            trial = self._projected(moved, self._measure(moved, True).gram)
-            gain, promised = point.cost - trial.cost, -change @ (2 * gradient + hessian @ change)
+            trial = self._moved(potential, steps @ change)
+            gain, fall = point.cost - trial.cost, -2 * change @ gradient
+            promised = fall - change @ hessian @ change
+            if gain > 1.25 * promised > 0:
+                # With large residuals, J^T J can overrate the curvature: go to the parabola's foot.
+                length = fall / max(2 * (fall - gain), fall / _LONGEST_STRIDE)
+                further = self._moved(potential, length * steps @ change)
+                trial = min(trial, further, key=lambda each: each.cost)
             if gain > 0:
                 damping *= 0.25 if gain > 0.6 * promised else 1 if gain > 0.25 * promised else 2
-                return trial._replace(damping=max(damping, 1e-9))
-            damping *= 5
+                return trial._replace(damping=max(damping, 1e-7))
+            damping *= 4 * 2**attempt
         return point._replace(converged=True)
+
+    def _moved(self, potential: Potential, change: Floats) -> Point:
+        moved = potential.with_parameters(potential.parameters + change)
+        return self._projected(moved, self._measure(moved, True).gram)
 
     def _projected(self, potential: Potential, data: Floats) -> Point:
         """The exact minimum over the linear parameters, of which `data` is the Gram matrix."""
@@ -118,7 +129,8 @@ def descend(
     """Take up to so many steps, in stages."""
     for done in range(0, steps, STAGE):
         stage = begin(point.potential, measure, rules, targets)
-        point = stage.start._replace(damping=point.damping, converged=not stage.nonlinear.size)
+        damping = min(point.damping, _FIRST_DAMPING)
+        point = stage.start._replace(damping=damping, converged=not stage.nonlinear.size)
         for _ in range(min(STAGE, steps - done)):
             if point.converged:
                 break

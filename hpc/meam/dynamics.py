@@ -57,7 +57,7 @@ def run_dynamics(
     device: DeviceName = "cpu",
     progress: Callable[[float], None] = lambda share: None,
 ) -> Trajectory:
-    """Warm a supercell of a crystal, and follow it at constant energy until the end or a collapse."""
+    """Warm a supercell, and follow it at constant energy until the end or a collapse."""
     atoms = strained(supercell(crystal, settings.width), settings.expansion * np.repeat([1, 0], 3))
     random, step = stream(seed, "dynamics"), settings.step * units.fs
     # Half of the kinetic energy soon goes into the lattice.
@@ -67,8 +67,11 @@ def run_dynamics(
     warming, free = (
         round(1000 * ps / settings.step) for ps in (settings.warming, settings.duration)
     )
-    heat = {"temperature_K": settings.temperature, "friction": _FRICTION, "fixcm": False}
-    thermostat, verlet = Langevin(atoms, step, rng=random, **heat), VelocityVerlet(atoms, step)
+    heat: dict[str, Any] = {"temperature_K": settings.temperature, "friction": _FRICTION}
+    thermostat, verlet = (
+        Langevin(atoms, step, fixcm=False, rng=random, **heat),
+        VelocityVerlet(atoms, step),
+    )
     samples, stable, every = [], True, max(1, free // _SAMPLES)
     for count in range(-warming, free + 1):
         if count % every == 0 or count in (-warming, free):

@@ -211,7 +211,7 @@ def push(forces: Array, site: int, x: Real, y: Real, z: Real) -> None:
 
 @kernel("out", "bonds", along=2)
 def add_forces(at: Index, out: Results, bonds: Bonds, sites: Sites, tables: Tables) -> None:
-    """One atom's energy, and the forces and virial that come from it. The box is (1, slots, turns)."""
+    """One atom's energy, and the forces and virial from it. The box is (1, slots, turns)."""
     slot = at[1]
     number = at[2] * bonds.slots + slot
     if number >= sites.total:

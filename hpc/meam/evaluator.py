@@ -128,7 +128,7 @@ class Evaluator:
         by_centre, by_site, virials = map(device.to_host, out)
         energies = np.empty(len(atoms))
         energies[found.owner[found.centres]] = by_centre
-        forces = np.stack([np.bincount(found.owner, along) for along in by_site.T], axis=1)
+        forces = np.stack([np.bincount(found.owner, along) for along in by_site.T], 1, dtype=float)
         volume = abs(np.linalg.det(atoms.cell.array))
         stress = virials.sum(axis=0, dtype=float) / volume if volume else None
         return Prediction(float(energies.sum()), forces, stress, energies)

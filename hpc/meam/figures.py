@@ -1,6 +1,7 @@
 """The figures of the three jobs, drawn from whatever their result.h5 holds."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xarray
@@ -21,7 +22,7 @@ _MOST_POINTS = 20_000
 def draw(folder: Path) -> list[Path]:
     """Draw whichever figures the result has data for."""
     result, paths = xarray.load_dataset(folder / RESULT, engine="h5netcdf"), []
-    drawers = {
+    drawers: dict[str, tuple[Any, ...]] = {
         "splines": (_splines, "spline"),
         "parity": (_parity, "energy_true", "force_true", "train_energy"),
         "error_bars": (_error_bars, "test_force_bar", "force_bar"),

@@ -18,12 +18,13 @@ from hpc.meam.potential import Potential
 from hpc.meam.properties import crystal_properties
 from hpc.meam.results import comparison_variables, spline_variables, table_variables, write_xyz
 from hpc.meam.settings import Target
-from hpc.meam.structures import Structure, read_structures, require_labels
+from hpc.meam.structures import Structure, read_structures, require_labels, require_named
 from hpc.meam.synthetic import synthetic_structures
 
 FOR_LAMMPS, WITH_ENSEMBLE, RANKED = "potential.meam.spline", "potential.h5", "ranked.xyz"
 _STAGES = {
-    "starts": 1, "round 1": 2, "round 2": 2, "round 3": 2, "final": 2, "tuned": 1, "folds": 1, "front": 1,
+    "starts": 1, "round 1": 2, "round 2": 2, "round 3": 2,
+    "final": 2, "tuned": 1, "folds": 1, "front": 1,
 }  # fmt: skip
 """In order, with their usual shares of the time."""
 
@@ -40,6 +41,7 @@ def run_fit(case: FitCase, run: Run) -> Summary:
     count, database = case.synthetic.count, case.database
     train, test = load(case.train, "train", count), load(case.test, "test", count // 4)
     wanted, candidates = load(database.wanted, "", 0), load(database.candidates, "rank", count)
+    require_named(train, case.labels)
     element = train[0].atoms.symbols[0]
     initial = read_potential(case.initial, case.element, element) if case.initial else None
     tuned_to = wanted if database.tune_weights else []

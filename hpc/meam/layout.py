@@ -12,7 +12,7 @@ from ase.data import atomic_numbers, covalent_radii
 from hpc.jobs.registry import suggestion
 from hpc.meam.evaluator import checked_neighbours, element_indices
 from hpc.meam.neighbours import bonds
-from hpc.meam.potential import KINDS, Potential, terms_of
+from hpc.meam.potential import KINDS, RADIAL, Potential, terms_of
 from hpc.meam.rules import Rules
 from hpc.meam.settings import Form
 from hpc.meam.splines import Floats, Spline
@@ -58,7 +58,9 @@ def survey(structures: Sequence[Structure], first: tuple[str, ...] = ()) -> Surv
         np.minimum.at(shortest.ravel(), element[one] * len(elements) + element[other], lengths)
         counts += np.histogram(lengths, _SURVEY_BINS, (0, _SURVEY_RADIUS))[0]
     pairs = itertools.combinations_with_replacement(range(len(elements)), 2)
-    by_pair = {(elements[a], elements[b]): float(shortest[a, b]) for a, b in pairs}
+    by_pair: dict[tuple[str, ...], float] = {
+        (elements[a], elements[b]): float(shortest[a, b]) for a, b in pairs
+    }
     total = sum(map(len, structures))
     return Survey(elements, by_pair, counts.cumsum() / total, total)
 
@@ -69,7 +71,8 @@ def settled(form: Form, seen: Survey) -> Form:
     angular = min(form.angular_cutoff or seen.radius_holding(ANGULAR_NEIGHBOURS), cutoff)
     if (shortest := min(seen.shortest.values())) > angular / 1.1:
         raise InputError(
-            f"The nearest atoms are {shortest:.3g} A apart, too far for a cutoff of {angular:.3g} A."
+            f"The nearest atoms are {shortest:.3g} A apart, too far for a cutoff of "
+            f"{angular:.3g} A. Raise form.cutoff and form.angular_cutoff."
         )
     knots = form.knots or int(np.clip(np.cbrt(seen.atoms / len(seen.shortest)) * 0.75, 6, 14))
     chosen = {
@@ -98,7 +101,8 @@ def bare_cores(form: Form, seen: Survey) -> Potential:
             core = functools.partial(_nuclear_repulsion, term.elements, cutoff)
             splines[term] = grid.following(core, ending=True)
         elif term.kind not in varied_kinds(form):
-            splines[term] = Spline.zero(*((-1, 1) if term.kind in "Ug" else (inner, angular)), 2)
+            start, stop = (inner, angular) if term.kind in RADIAL else (-1, 1)
+            splines[term] = Spline.zero(start, stop, 2)
         else:
             grids = {
                 "U": (-1, 1, form.embedding_knots),

@@ -76,7 +76,7 @@ class Potential:
     @property
     def linear_count(self) -> int:
         """How many of the first parameters the energy is linear in."""
-        return self.columns[Term("U", self.elements[-1:])].stop
+        return int(self.columns[Term("U", self.elements[-1:])].stop)
 
     def with_parameters(self, parameters: Floats) -> Self:
         """The potential with the same knots and other parameters."""

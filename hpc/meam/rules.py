@@ -48,6 +48,7 @@ class Rules:
                 low, high = lowest[place], max(highest[place], lowest[place] + 0.05 * width)
                 low, high = (low, high) if np.isfinite(low) else (spline.start, spline.stop)
                 moved = Spline.zero(low, high, len(spline.knots)).following(spline).coefficients
+                moved[[0, -1]] = 2 * moved[[1, -2]] - moved[[2, -3]]  # No curvature at the ends.
                 splines[term] = Spline(scale * low, scale * high, moved - moved.mean())
             elif term.kind != "phi":
                 size = math.prod(of_f.get(element, 1.0) for element in term.elements)
@@ -93,6 +94,8 @@ class Rules:
             if term in self.varied:
                 columns = potential.columns[term]
                 bends = np.diff(np.eye(columns.stop - columns.start), 2, axis=0) / size
+                if term.kind == "phi":  # Where it is large, as in the core, it may bend more.
+                    bends /= 1 + 2 * abs(self.prior.splines[term].coefficients[1:-1, None])
                 matrix[columns, columns] = (len(bends) - 1) ** 3 * bends.T @ bends
         return self.smoothness * matrix
 
@@ -119,6 +122,8 @@ class Rules:
             rows += list(np.diff(each, axis=0)[: max(unseen, 0)])
         if term.kind == "U":  # A constant drops out; without triplets a slope is a pair term.
             rows.append(each.sum(axis=0))
+            if term not in self.inherited:  # A jump of U'' at an end would put a kink in the cost.
+                rows += list(np.diff(each, 2, axis=0)[[0, -1]])
             if not (self.inherited or self._varies("f")):
                 rows.append(each[-2] - each[1])
         return np.array(rows)

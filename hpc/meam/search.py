@@ -5,6 +5,7 @@ Starts and folds are tasks of their own. For the winner, the workers share the s
 
 import functools
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -28,7 +29,6 @@ from hpc.runtime.random import stream
 ROUNDS = ((1, 1200, 16), (3, 3000, 16), (8, 8000, 16))
 """One start in so many takes part, on so many atoms, for so many steps."""
 _ANNEALING_ATOMS, _ANNEALING_TRIALS = 400, 200
-ENERGY_POWER = 0.25
 _JUDGED_ATOMS = 20_000
 _BLOCKS = 64
 _BLOCK_ATOMS = 800
@@ -49,15 +49,20 @@ class Problem:
         return functools.partial(database.sums, self.indices, self.weights)
 
     def sample(self, structures: Sequence[Structure], atoms: int, seed: int) -> "Problem":
-        """The problem on the first so many atoms of a shuffle that every sample shares."""
-        order = stream(seed, "sample").permutation(self.indices)
+        """The problem on the first so many atoms of a shuffle that every sample shares.
+
+        Groups take equal shares while they last: a few surfaces say more than more of the bulk.
+        """
+        order, taken, before = stream(seed, "sample").permutation(self.indices), Counter[str](), []
+        for index in order:
+            before.append(taken[structures[index].group])
+            taken[structures[index].group] += len(structures[index])
+        order = order[np.argsort(before, kind="stable")]
         totals = np.cumsum([len(structures[index]) for index in order])
         count = min(int(np.searchsorted(totals, atoms)) + 1, len(order))
         share = totals[count - 1] / totals[-1]
-        # A few energies could be matched exactly, at the cost of all others.
-        weights = self.weights._replace(energy=self.weights.energy * share**ENERGY_POWER)
         rules = replace(self.rules, smoothness=self.rules.smoothness / share)
-        return Problem(rules, weights, tuple(order[:count].tolist()))
+        return Problem(rules, self.weights, tuple(order[:count].tolist()))
 
 
 @dataclass

@@ -20,7 +20,8 @@ class Labels(Section):
     forces: str = "forces"
     """The name of the forces."""
     stress: str = "stress"
-    """The name of the stress: 3 x 3, or xx, yy, zz, yz, xz, xy. A frame may lack it."""
+    """The name of the stress: 3 x 3, or xx, yy, zz, yz, xz, xy. A frame may lack it, or hold
+    a `virial` in its place."""
     group: str = "config_type"
     """The name of the text that says to which group a frame belongs."""
     energy_unit: Literal["eV", "Hartree", "Rydberg", "kcal/mol", "kJ/mol"] = "eV"
@@ -46,7 +47,7 @@ class Form(Section):
     """Of g. By default as many as `knots`."""
     embedding_knots: Knots | None = None
     """Of U. By default 2/3 of `knots`."""
-    smoothness: NonNegative = 0.03
+    smoothness: NonNegative = 0.1
     """The misfit is multiplied by 1 + smoothness x (integrated squared curvature) / atoms."""
 
 

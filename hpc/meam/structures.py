@@ -92,7 +92,7 @@ def as_structures(frames: Iterable[Atoms | Structure]) -> list[Structure]:
 
 
 def require_labels(structures: Sequence[Structure], *quantities: str) -> None:
-    """Refuse frames that lack the energy or the forces."""
+    """Refuse frames that lack one of these labels."""
     for structure in structures:
         for quantity in quantities:
             if getattr(structure, quantity) is None:
@@ -101,6 +101,14 @@ def require_labels(structures: Sequence[Structure], *quantities: str) -> None:
                     f"{', '.join(structure.names) or 'no labels'}. Give the name as "
                     f"labels.{quantity}, or remove the frame."
                 )
+
+
+def require_named(structures: Sequence[Structure], labels: Labels) -> None:
+    """Refuse a name that was given for a label, if no frame has it."""
+    for quantity in ("energy", "forces", "stress"):
+        named = getattr(labels, quantity) != getattr(Labels(), quantity)
+        if named and all(getattr(structure, quantity) is None for structure in structures):
+            require_labels(structures, quantity)
 
 
 def _xyz_frames(path: Path) -> Iterator[tuple[str, Atoms]]:
@@ -179,15 +187,14 @@ def _labelled(atoms: Atoms, labels: Labels, where: str) -> Structure:
 
     unit = _UNITS[labels.energy_unit]
     energy, forces = label(labels.energy, ()), label(labels.forces, (len(atoms), 3))
-    stress = label(labels.stress, (3, 3), (9,), (6,)) if atoms.cell.rank == 3 else None
+    name, kind = labels.stress, labels.stress_kind
+    if name == Labels().stress and name not in by_lower and "virial" in by_lower:
+        name = kind = "virial"
+    stress = label(name, (3, 3), (9,), (6,)) if atoms.cell.rank == 3 else None
     if stress is not None:
         stress = stress if stress.size == 6 else full_3x3_to_voigt_6_stress(stress.reshape(3, 3))
-        size = (
-            unit / atoms.cell.volume
-            if labels.stress_kind == "virial"
-            else _UNITS[labels.stress_unit]
-        )
-        stress = stress * (size if labels.stress_kind == "stress" else -size)
+        size = unit / atoms.cell.volume if kind == "virial" else _UNITS[labels.stress_unit]
+        stress = stress * (size if kind == "stress" else -size)
     return Structure(
         Atoms(atoms.numbers, atoms.positions, cell=atoms.cell, pbc=atoms.pbc),
         None if energy is None else float(energy) * unit,

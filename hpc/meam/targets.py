@@ -49,7 +49,7 @@ class Probes:
 
 
 def _differences(target: Target) -> Iterator[tuple[list[tuple[float, Floats]], float, float]]:
-    """For each residual: factors on energy densities with their strains, its value, its tolerance."""
+    """Each residual's factors on energy densities with their strains, value and tolerance."""
     along, signs = STRAIN * np.eye(6), (1, -1)
     for axis in (0, 2):
         small = along[axis] / 10

@@ -1,4 +1,4 @@
-"""`meam.evaluate` and `meam.properties` cases as runs. Both are short, and resume by starting again."""
+"""`meam.evaluate` and `meam.properties` cases as runs. They resume by starting again."""
 
 import time
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from hpc.meam.properties import VOLUMES, crystal_properties
 from hpc.meam.results import comparison_variables, spline_variables, write_xyz
 from hpc.meam.scores import Comparison, predicted_row
 from hpc.meam.settings import Crystal
-from hpc.meam.structures import Structure, naming, read_structures
+from hpc.meam.structures import Structure, naming, read_structures, require_named
 from hpc.meam.synthetic import stillinger_weber, synthetic_structures
 from hpc.runtime.errors import Stopped
 
@@ -36,6 +36,7 @@ def run_evaluate(case: EvaluateCase, run: Run) -> Summary:
     """Predict each frame, and score those that have labels."""
     if case.structures:
         structures = read_structures(case.structures, case.labels)
+        require_named(structures, case.labels)
     else:
         structures = synthetic_structures(case.synthetic.elements, case.synthetic.count, case.seed)
     potential, ensemble = _load(case, structures[0].atoms.symbols[0])
@@ -45,6 +46,9 @@ def run_evaluate(case: EvaluateCase, run: Run) -> Summary:
         rows.append(predicted_row(evaluate, structure))
     seconds = time.monotonic() - began
     run.begin()
+    for quantity in ("energy", "forces"):
+        if bare := [each.where for each in structures if getattr(each, quantity) is None]:
+            run.say(f"{len(bare):,} frames have no {quantity} to score, the first at {bare[0]}.")
     if ensemble and max(map(len, structures)) > MOST_ATOMS:
         run.say(f"There are no error bars, since a frame has over {MOST_ATOMS:,} atoms.")
         ensemble = None

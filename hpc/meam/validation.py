@@ -37,7 +37,7 @@ def trace_front(
     crew: Crew, best: Point, problem: Problem, front: Front, form: Form, seen: Survey, seed: int
 ) -> list[dict[str, Any]]:
     """Cost and held-out errors for each cutoff and knot count; `on_front` if none beats it."""
-    assert form.cutoff and form.angular_cutoff  # noqa: PT018
+    assert form.cutoff and form.angular_cutoff and form.knots  # noqa: PT018
     forms = [
         Form(
             kind=form.kind,

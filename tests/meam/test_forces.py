@@ -1,4 +1,4 @@
-"""Energies against the equations, derivatives against finite differences, and CUDA against numba."""
+"""Energies against the equations, derivatives against differences, and CUDA against numba."""
 
 from pathlib import Path
 

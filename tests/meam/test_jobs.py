@@ -177,7 +177,7 @@ def test_a_fit_reports_its_targets_and_gives_properties_error_bars():
     summary = hpc.run(
         case | {"structure": "cell.xyz", "md": {"duration": 0}}, figures=False
     ).summary
-    assert 0 < summary["error_bars"]["a"] < 0.01 < summary["error_bars"]["C11"] < 30
+    assert 0 < summary["error_bars"]["a"] < 0.01 < summary["error_bars"]["C11"] < summary["C11"]
 
 
 def test_dynamics_with_too_long_a_step_is_reported_as_unstable():

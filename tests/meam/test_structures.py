@@ -21,10 +21,10 @@ Si 1.3 1.3 1.4 -0.5 0 0
 OUTCAR = """ POTCAR:    PAW_PBE Si 05Jan2001
  POTCAR:    PAW_PBE Si 05Jan2001
    ions per type =               2
-   k-points           NKPTS =      1   k-points in BZ     NKDIM =      1   number of bands    NBANDS=      8
+   k-points   NKPTS =      1   k-points in BZ   NKDIM =      1   number of bands   NBANDS=      8
  k-points in reciprocal lattice and weights: K
    0.0 0.0 0.0 1.0
---------------------------------------- Iteration      1(   1)  ---------------------------------------
+---------------------------- Iteration      1(   1)  ----------------------------
   in kB      10.0    20.0    30.0     1.0     2.0     3.0
       direct lattice vectors                 reciprocal lattice vectors
      4.0  0.0  0.0     0.25  0.0  0.0
@@ -80,6 +80,10 @@ def test_other_names_units_and_signs():
     np.testing.assert_allclose(frame.labels, factors * LABELS)
     (frame,) = read_structures(name, Labels(**names, stress_kind="pressure", stress_unit="kbar"))
     assert frame.stress[0] == pytest.approx(-1 / 1602.1766)
+    with pytest.raises(InputError, match=r"frame 1 \(line 1\) has no stress. It has: dft_e, w"):
+        hpc.run({"job": "meam.fit", "train": name, "labels": names | {"stress": "dft_w"}})
+    (frame,) = read_structures(saved(FRAME.replace("stress", "virial")))
+    assert frame.stress[0] == pytest.approx(-1 / 80)
 
 
 @pytest.mark.parametrize(
