@@ -27,7 +27,7 @@ class SplineMeam(Calculator):
     def __init__(
         self, potential: Potential | Path | str, skin: float = 0.8, device: DeviceName = "cpu"
     ) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.potential = (
             potential if isinstance(potential, Potential) else read_potential(potential)
         )
@@ -35,7 +35,7 @@ class SplineMeam(Calculator):
 
     def check_state(self, atoms: Atoms, tol: float = 0.0) -> list[str]:
         """What has changed. Exact comparison takes a tenth of the time of ASE's default."""
-        changes: list[str] = super().check_state(atoms, tol or None)
+        changes: list[str] = super().check_state(atoms, tol or None)  # type: ignore[no-untyped-call]
         return changes
 
     def calculate(
@@ -45,7 +45,7 @@ class SplineMeam(Calculator):
         system_changes: Sequence[str] = all_changes,
     ) -> None:
         """Compute all properties at once."""
-        super().calculate(atoms, properties, system_changes)
+        super().calculate(atoms, properties, system_changes)  # type: ignore[no-untyped-call]
         assert self.atoms is not None
         found = self._evaluate(self.atoms)
         results: dict[str, Any] = {**found._asdict(), "free_energy": found.energy}

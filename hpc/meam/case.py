@@ -102,7 +102,7 @@ class PropertiesCase(PotentialCase):
     """A crystal's properties under a potential."""
 
     structure: InputPath | None = None
-    """Any periodic cell, such as a compound's, in place of [crystal]. It gets no defect energies."""
+    """Any periodic cell, such as a compound's, in place of [crystal]; without defects."""
     members: int = Field(default=20, ge=2, le=1000)
     """Of the ensemble that gives error bars, if the potential has one."""
     crystal: Crystal = Crystal()

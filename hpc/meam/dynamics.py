@@ -87,7 +87,7 @@ def run_dynamics(
             )
             progress((count + warming) / max(1, warming + free))
         try:
-            (thermostat if count < 0 else verlet).step()
+            (thermostat if count < 0 else verlet).step()  # type: ignore[no-untyped-call]
         except InputError:  # Atoms have run into each other.
             stable = False
         stable &= count < 0 or atoms.get_temperature() < _RUNAWAY * settings.temperature
