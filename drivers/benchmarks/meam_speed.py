@@ -72,11 +72,12 @@ def scaling(potential: Potential) -> None:
         )
 
 
-def default_fit(train: Path) -> None:
+def default_fit(train: Path, out: Path | None) -> None:
     """Print the time of `hpc run`, and the peak of the memory of all its processes together."""
     with tempfile.TemporaryDirectory() as name:
         Path(name, "fit.toml").write_text('job = "meam.fit"')
         line = [sys.executable, "-m", "hpc", "run", "fit.toml", "--set", f"train={train.resolve()}"]
+        line += ["--out", str(out.resolve())] if out else []
         began, peak = time.perf_counter(), 0
         process = psutil.Popen(line, cwd=name, stdout=subprocess.DEVNULL)
         while process.poll() is None:
@@ -94,6 +95,7 @@ def main() -> None:
     parser.add_argument("--lammps", type=Path, default=Path("lmp"))
     parser.add_argument("--potentials", type=Path, default=POTENTIALS)
     parser.add_argument("--fitted", type=Path, nargs="*", default=[])
+    parser.add_argument("--out", type=Path, help="keep the fit's run in this folder")
     options = parser.parse_args()
     published = [options.potentials / f"{name}.meam.spline" for name in PUBLISHED]
     if options.what == "forces":
@@ -101,7 +103,7 @@ def main() -> None:
     elif options.what == "scaling":
         scaling(read_potential(published[0]))
     elif options.train:
-        default_fit(options.train)
+        default_fit(options.train, options.out)
     else:
         parser.error("fit needs a file of structures")
 

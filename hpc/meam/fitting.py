@@ -15,12 +15,13 @@ from hpc.meam.database import Database, RowWeights
 from hpc.meam.descent import Point, Stage
 from hpc.meam.ensemble import MOST_ATOMS, Ensemble, whitening
 from hpc.meam.evaluator import checked_neighbours, element_indices
-from hpc.meam.layout import rules_for, settled, survey
+from hpc.meam.layout import coarsened, rules_for, settled, survey
 from hpc.meam.potential import Potential
 from hpc.meam.scores import Comparison, compare
 from hpc.meam.search import Crew, Problem
 from hpc.meam.selection import MOST_GROUPS, Choice, Curvature, rank_candidates, tune_weights
 from hpc.meam.settings import Form, Method
+from hpc.meam.shapes import carried
 from hpc.meam.structures import Structure, as_structures, naming, require_labels
 from hpc.meam.validation import cross_validate, trace_front
 from hpc.runtime.errors import InputError
@@ -90,6 +91,7 @@ class Fitter:
         self._problem = Problem(
             rules, weights, tuple(range(len(self.train))), tuple(method.targets)
         )
+        self._coarse = rules_for(coarsened(self.form), self.seen, initial, method.freeze)
         self.check(self._wanted)
 
     def check(self, structures: Sequence[Structure]) -> None:
@@ -112,7 +114,10 @@ class Fitter:
         build = functools.partial(Database, self.train)
         with threadpool_limits(1), Pool(build, workers, **pool_options) as pool:
             crew = Crew(pool, self.train, pool_options.get("journal"), progress)
-            best = crew.finish(crew.search(problem, method.search, seed), problem, steps, "final")
+            best = crew.search(replace(problem, rules=self._coarse), method.search, seed)
+            if len(best.potential.parameters) < len(problem.rules.prior.parameters):
+                best = best._replace(potential=carried(problem.rules, best.potential))
+            best = crew.finish(best, problem, steps, "final")
             if self._wanted:
                 groups = tune_weights(_curvature(crew, best, problem), self.train, self._wanted)
                 problem = replace(problem, weights=problem.weights._replace(groups=groups))

@@ -74,7 +74,7 @@ def settled(form: Form, seen: Survey) -> Form:
             f"The nearest atoms are {shortest:.3g} A apart, too far for a cutoff of "
             f"{angular:.3g} A. Raise form.cutoff and form.angular_cutoff."
         )
-    knots = form.knots or int(np.clip(np.cbrt(seen.atoms / len(seen.shortest)) * 0.75, 6, 14))
+    knots = form.knots or int(np.clip(np.cbrt(seen.atoms / len(seen.shortest)) * 0.9, 6, 20))
     chosen = {
         "cutoff": cutoff,
         "angular_cutoff": angular,
@@ -83,6 +83,12 @@ def settled(form: Form, seen: Survey) -> Form:
         "embedding_knots": form.embedding_knots or max(4, 2 * knots // 3),
     }
     return form.model_copy(update=chosen)
+
+
+def coarsened(form: Form) -> Form:
+    """A settled form with the knots of the global search, for which fine ones are a burden."""
+    most = {"knots": 14, "angular_knots": 14, "embedding_knots": 9}
+    return form.model_copy(update={key: min(getattr(form, key), n) for key, n in most.items()})
 
 
 def bare_cores(form: Form, seen: Survey) -> Potential:

@@ -30,6 +30,16 @@ def shaped(rules: Rules, numbers: Floats) -> Potential:
     return potential.with_splines(splines)
 
 
+def carried(rules: Rules, potential: Potential) -> Potential:
+    """The prior with the rho, f and g of a potential that has other knots."""
+    splines = {
+        term: rules.prior.splines[term].following(potential.splines[term], ending=term.kind != "g")
+        for term in rules.fresh
+        if term.kind in _SHAPE_NUMBERS
+    }
+    return rules.prior.with_splines(splines)
+
+
 def _shape(kind: str, grid: Spline, series: Floats, x: Floats) -> Floats:
     if kind == "g":
         return np.asarray(np.polynomial.legendre.legval(x, series))

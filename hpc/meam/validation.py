@@ -17,6 +17,7 @@ from hpc.meam.potential import Potential
 from hpc.meam.scores import Comparison, compare, predicted_row
 from hpc.meam.search import Crew, Problem
 from hpc.meam.settings import Form, Front
+from hpc.meam.shapes import carried
 from hpc.meam.splines import Floats
 from hpc.meam.structures import Structure
 from hpc.runtime.random import stream
@@ -81,13 +82,7 @@ def _fold(problem: Problem, best: Point, database: Database, out: list[int]) -> 
 def _front_point(
     best: Potential, out: list[int], database: Database, problem: Problem
 ) -> dict[str, Any]:
-    prior = problem.rules.prior
-    carried = {
-        term: prior.splines[term].following(best.splines[term], ending=term.kind != "g")
-        for term in problem.rules.varied
-        if term.kind in ("rho", "f", "g")
-    }
-    start = Point(prior.with_splines(carried), math.inf, math.inf)
+    start = Point(carried(problem.rules, best), math.inf, math.inf)
     potential = _refit(problem, start, database, out, 3 * STAGE).potential
     held_out = [database.structures[index] for index in out]
     scores = compare(potential, held_out).scores()
