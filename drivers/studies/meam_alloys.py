@@ -1,6 +1,6 @@
 """Fits of several elements: Ti-O from structures that it labels, and a ternary from EMT.
 
-python -m drivers.studies.meam_alloys [--potentials /usr/share/lammps/potentials]        (5 min)
+python -m drivers.studies.meam_alloys [--potentials /usr/share/lammps/potentials]        (2 min)
 
 Zhang and Trinkle's Ti-O is fitted twice: from nothing, on knots chosen from the data, and from its
 own knots with every value disturbed, where an exact fit exists.
@@ -78,9 +78,14 @@ def main() -> None:
     options = parser.parse_args()
     truth, workers = read_potential(options.potentials / "TiO.meam.spline"), options.workers
     train, test = titanium_with_oxygen(truth, 60, "train"), titanium_with_oxygen(truth, 18, "test")
-    found = fit(train, Method(folds=0), initial=disturbed(truth, 0.2), workers=workers)
+    found = fit(
+        train,
+        Method(search=Search(iterations=24), folds=0),
+        initial=disturbed(truth, 0.2),
+        workers=workers,
+    )
     report("Ti-O from values 20% off", found, test)
-    search = Search(starts=8, annealed=2)
+    search = Search(starts=4, annealed=1, iterations=24)
     form = Form(cutoff=truth.cutoff, angular_cutoff=truth.angular_cutoff, knots=12)
     report(
         "Ti-O from nothing",

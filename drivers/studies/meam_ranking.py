@@ -1,6 +1,6 @@
 """How many structures a fit needs when they are ranked, and when they are drawn at random.
 
-python -m drivers.studies.meam_ranking PATH/TO/mlearn [--elements Mo]           (3 min an element)
+python -m drivers.studies.meam_ranking PATH/TO/mlearn [--elements Mo]           (1 min an element)
 
 Each trial fits a few random training structures; the rest are candidates, whose labels the ranking
 does not see. Both ways then add structures and refit from the same potential, with the same knots.
@@ -20,9 +20,9 @@ from hpc.meam.structures import Structure
 from hpc.runtime.random import stream
 
 FIRST = 4
-RANKED_COUNTS = (6, 8, 12, 16, 24)
-RANDOM_COUNTS = (8, 12, 16, 24, 32, 48)
-SEARCH = Search(starts=3, annealed=0, iterations=8)
+RANKED_COUNTS = (6, 8, 12, 16)
+RANDOM_COUNTS = (8, 12, 16, 24, 32)
+SEARCH = Search(starts=2, annealed=0, iterations=8)
 
 
 def errors(found: Fit, test: Sequence[Structure]) -> list[float]:

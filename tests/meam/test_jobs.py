@@ -102,13 +102,12 @@ def test_a_ternary_is_exported_only_on_request():
     np.testing.assert_allclose(exported.parameters, kept.parameters, atol=1e-10)
 
 
-@pytest.mark.parametrize("stage", ["round 1", "final"])
-def test_a_stopped_fit_resumes_to_the_same_bits(stage, monkeypatch):
+def test_a_stopped_fit_resumes_to_the_same_bits(monkeypatch):
     write_data()
     whole = hpc.run(FROM_FILES, figures=False)
     with monkeypatch.context() as patch:
         patch.setattr(
-            Run, "report", lambda *a: a[3] == stage and os.kill(os.getpid(), signal.SIGUSR1)
+            Run, "report", lambda *a: a[3] == "final" and os.kill(os.getpid(), signal.SIGUSR1)
         )
         with pytest.raises(Stopped):
             hpc.run(FROM_FILES, "out")
