@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from ase import units
@@ -36,6 +36,8 @@ class Survey:
     within: Floats
     """The mean number of neighbours up to the end of each bin."""
     atoms: int
+    offsets: Floats
+    """Each element's energy, to 100 eV. Left in, large ones would swamp the residuals."""
 
     def radius_holding(self, neighbours: float) -> float:
         """The radius with so many neighbours on average."""
@@ -62,7 +64,14 @@ def survey(structures: Sequence[Structure], first: tuple[str, ...] = ()) -> Surv
         (elements[a], elements[b]): float(shortest[a, b]) for a, b in pairs
     }
     total = sum(map(len, structures))
-    return Survey(elements, by_pair, counts.cumsum() / total, total)
+    return Survey(elements, by_pair, counts.cumsum() / total, total, _offsets(structures, elements))
+
+
+def _offsets(structures: Sequence[Structure], elements: tuple[str, ...]) -> Floats:
+    known = [each for each in structures if each.energy is not None]
+    counts = [[each.atoms.symbols.count(element) for element in elements] for each in known]
+    energies = np.array([each.energy for each in known], float)
+    return np.linalg.lstsq(np.reshape(counts, (-1, len(elements))), energies)[0].round(-2) + 0.0
 
 
 def settled(form: Form, seen: Survey) -> Form:
@@ -117,7 +126,7 @@ def bare_cores(form: Form, seen: Survey) -> Potential:
                 "g": (-1, 1, form.angular_knots),
             }
             splines[term] = Spline.zero(*grids[term.kind])
-    return Potential(seen.elements, splines, np.zeros(len(seen.elements)))
+    return Potential(seen.elements, splines, seen.offsets)
 
 
 def rules_for(
@@ -127,8 +136,7 @@ def rules_for(
     prior = bare_cores(form, seen)
     inherited = tuple(initial.splines) if initial else ()
     if initial:
-        offsets = np.pad(initial.offsets, (0, len(prior.elements) - len(initial.elements)))
-        prior = replace(prior.with_splines(initial.splines), offsets=offsets)
+        prior = prior.with_splines(initial.splines)
     if len(prior.parameters) > MOST_PARAMETERS:
         raise InputError(
             f"The potential has {len(prior.parameters):,} parameters; a fit takes up to "

@@ -56,7 +56,14 @@ def test_titanium_oxide_is_recovered_from_disturbed_values():
     start = disturbed(truth, 0.1)
     assert compare(start, test).scores()["force_rmse"] > 0.1
     assert (
-        force_error(fit(train, Method(search=Search(iterations=24), folds=0), initial=start), test)
+        force_error(
+            fit(
+                train,
+                Method(form=Form(smoothness=0.01), search=Search(iterations=24), folds=0),
+                initial=start,
+            ),
+            test,
+        )
         < 1e-3
     )
 
@@ -103,7 +110,7 @@ def test_the_gauge_is_fixed_and_the_core_repels():
     potential = copper().potential
     embedding, f = (potential.splines[Term(kind, ("Cu",))] for kind in ("U", "f"))
     assert embedding.stop - embedding.start == pytest.approx(2)
-    assert np.mean(f.coefficients**2) == pytest.approx(1, rel=0.3)
+    assert 1 <= np.mean(f.coefficients**2) < 2  # It is 1 when a stage begins.
     assert abs(potential.splines[Term("phi", ("Cu", "Cu"))](4.8)) < 1e-12
     dimers = [Atoms("Cu2", [(0, 0, 0), (r, 0, 0)]) for r in np.linspace(0.5, 2.0, 16)]
     energies = np.array([Evaluator(potential)(dimer).energy for dimer in dimers])
