@@ -21,6 +21,10 @@ JOBS = {
     "meam.fit": ("hpc.meam.job:FIT", "Fit a spline-MEAM potential for LAMMPS, on a pool"),
     "meam.evaluate": ("hpc.meam.job:EVALUATE", "A spline-MEAM's energies, forces and stresses"),
     "meam.properties": ("hpc.meam.job:PROPERTIES", "A spline-MEAM's crystal properties, and MD"),
+    "aerosol.simulate": ("hpc.aerosol.job:SIMULATE", "Coagulation by particles or bins, on a pool"),
+    "aerosol.dataset": ("hpc.aerosol.job:DATASET", "Binned runs of random aerosols, on a pool"),
+    "aerosol.train": ("hpc.aerosol.job:TRAIN", "CombNN from a data set or from measured scans"),
+    "aerosol.forecast": ("hpc.aerosol.job:FORECAST", "An aerosol's future, by a trained CombNN"),
     "abc": ("hpc.bayes.job:JOB", "Approximate Bayesian computation for any simulator, on a pool"),
     "sweep": ("hpc.sweep.job:JOB", "Any job over values and seeds, on a pool; see hpc sweep"),
 }
