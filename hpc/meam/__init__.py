@@ -3,8 +3,9 @@
 `equations.py` holds equations 5 and 6; `fit` and `SplineMeam` are the ways in.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from hpc.runtime.lazy import lazy_names
 
 if TYPE_CHECKING:
     from hpc.meam.calculator import SplineMeam as SplineMeam
@@ -47,10 +48,4 @@ _CONTENTS = {
 }
 _HOMES = {name: module for module, names in _CONTENTS.items() for name in names.split()}
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    """Import on first use: checking a case needs neither numba nor ASE."""
-    if name not in _HOMES:
-        raise AttributeError(f"module 'hpc.meam' has no attribute {name!r}")
-    return getattr(import_module(f"hpc.meam.{_HOMES[name]}"), name)
+__getattr__ = lazy_names(__name__, _HOMES)

@@ -21,8 +21,6 @@ from hpc.meam.settings import Search, Target
 from hpc.meam.shapes import shape_count, shaped
 from hpc.meam.splines import Floats
 from hpc.meam.structures import Structure
-from hpc.runtime.errors import RunError
-from hpc.runtime.failures import Failure
 from hpc.runtime.pool import Pool, Records
 from hpc.runtime.random import stream
 
@@ -79,10 +77,8 @@ class Crew:
     def map(
         self, function: Callable[[Database, _Item], Any], items: Sequence[_Item], key: str
     ) -> Iterator[Any]:
-        """Tasks that must all succeed."""
-        for number, result in enumerate(self.pool.map(function, items, key)):
-            if isinstance(result, Failure):
-                raise RunError(f"Task {number} of {key} failed: {result.reason}\n{result.details}")
+        """Do tasks, and show their progress."""
+        for number, result in enumerate(self.pool.results(function, items, key)):
             self.progress(key, (number + 1) / len(items))
             yield result
 
