@@ -71,7 +71,8 @@ def _offsets(structures: Sequence[Structure], elements: tuple[str, ...]) -> Floa
     known = [each for each in structures if each.energy is not None]
     counts = [[each.atoms.symbols.count(element) for element in elements] for each in known]
     energies = np.array([each.energy for each in known], float)
-    return np.linalg.lstsq(np.reshape(counts, (-1, len(elements))), energies)[0].round(-2) + 0.0
+    each = np.linalg.lstsq(np.reshape(counts, (-1, len(elements))), energies)[0]
+    return np.asarray(each.round(-2) + 0.0)
 
 
 def settled(form: Form, seen: Survey) -> Form:
