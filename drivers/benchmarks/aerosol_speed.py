@@ -51,8 +51,8 @@ def beside_partmc(python: str, seeds: int) -> None:
             seconds = time.process_time() - began
             errors = [np.linalg.norm(each - exact) for each in (theirs["number"], ours)]
             turns.append([theirs["seconds"], seconds, *errors])
-        peer, own = np.median(turns, axis=0)[:2]
-        off = np.sqrt(np.mean(np.square(turns), axis=0))[2:] / np.linalg.norm(exact)
+        peer, own = np.median(table := np.array(turns, np.float64), axis=0)[:2]
+        off = np.sqrt(np.mean(table**2, axis=0))[2:] / np.linalg.norm(exact)
         print(f"{name:18}{peer:8.2f}s{off[0]:8.2%}{own * 1e3:7.1f}ms{off[1]:8.2%}{peer / own:7.0f}")
 
 

@@ -81,6 +81,10 @@ PROBLEMS = {
     ),
     "aerosol.simulate": Problem({"repeats": 800}, _more("repeats")),
     "aerosol.dataset": Problem({"runs": 800, "validation_runs": 1}, _more("runs")),
+    "meam.fit": Problem(
+        {"synthetic": {"elements": ["Cu"]}, "search": {"starts": 8, "annealed": 0}, "folds": 0},
+        lambda case, count: {"search.starts": case.search.starts * count},
+    ),
     "sweep": Problem(
         {
             "case": {"job": "spinice.kinetics", "cells": [16, 16, 16], "time": {"end": 1000}},

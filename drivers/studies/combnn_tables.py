@@ -100,7 +100,7 @@ def figure_7(folder: Path) -> None:
     fed = [mode | {"number": mode["number"] * 1e-4, "shape": "flat"} for mode in modes]
     for kind in KINDS[:4]:
         case = {"job": "aerosol.forecast", "model": folder / "train" / f"{kind}.h5"}
-        case |= {"modes": modes, "emissions": fed, "time": {"end": 43_200}}  # type: ignore[dict-item]
+        case |= {"modes": modes, "emissions": fed, "time": {"end": 43_200}}
         done = hpc.run(case, folder / f"12h-{kind}", resume=True, quiet=True)
         errors = {name: round(e["relative_error"], 3) for name, e in done.summary["models"].items()}
         print(f"12 hours: errors {errors}, least value {done.result()['forecast'].min().item():g}")

@@ -58,8 +58,8 @@ class Weights(Section):
     """Per eV/atom. With 0, frames need no energy."""
     force: NonNegative = 1.0
     """Per eV/A. With 0, frames need no forces."""
-    stress: NonNegative = 3.0
-    """Per eV/A^3."""
+    stress: NonNegative = 60.0
+    """Per eV/A^3. With much less, the elastic constants may make a crystal unstable."""
     shear: NonNegative = 0.1
     """The weight of shear stresses beside normal ones. Programs disagree on their order."""
     groups: dict[str, NonNegative] = {}  # noqa: RUF012

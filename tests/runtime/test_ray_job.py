@@ -36,6 +36,8 @@ simulations = 600
 prior.rate = { distribution = "gamma", a = 2, scale = 3 }
 """
 DATA = {"runs": 20, "validation_runs": 4, "particles": 2000}
+FIT = {"search.starts": 2, "search.annealed": 0, "search.iterations": 2, "folds": 0}
+FIT |= {"form.kind": "eam", "synthetic.count": 8, "front": "{}"}
 CLOUDS = {"grid.cells": [16, 16, 8], "time.end": 0.2}
 
 
@@ -78,6 +80,7 @@ def submitted_jobs():
     with head():
         log = submit("project/my $(case).toml", "runs/a b")
         submit("coagulation-data", "runs/data", DATA)
+        submit("copper-potential", "runs/fit", FIT)
         assert "uses one node" in submit("clouds", "runs/clouds", CLOUDS)
     folder = Path("lasting/runs/a b").absolute()
     assert f"into {folder}" in log
@@ -86,6 +89,8 @@ def submitted_jobs():
     assert load_case(folder).model.startswith(str(Path("lasting/inputs").absolute()))
     again = hpc.run(folder / "case.toml", "again", workers=1, figures=False)
     assert again.summary["posterior"] == read_summary(folder)["posterior"]
+    assert read_summary(Path("lasting/runs/fit"))["test"]["force_rmse"] < 0.2
+    assert Path("lasting/runs/fit/potential.meam.spline").exists()
     here = hpc.run("coagulation-data", settings=DATA, workers=1, figures=False).result()
     xarray.testing.assert_identical(xarray.load_dataset("lasting/runs/data/result.h5"), here)
 
