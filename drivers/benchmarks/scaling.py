@@ -1,6 +1,6 @@
 """Strong and weak scaling of the MPI solvers, the Ray jobs and parallel HDF5 writes.
 
-python -m drivers.benchmarks.scaling FOLDER                               (1 and 2 cores: 8 min)
+python -m drivers.benchmarks.scaling FOLDER                               (1 and 2 cores: 6 min)
 python -m drivers.benchmarks.scaling FOLDER my.toml hdf5 --counts 1 16 64 --launcher srun --ntasks
 
 Problems are job names, case files or "hdf5"; by default all that scaling_problems.py lists. Strong
@@ -19,7 +19,7 @@ from pathlib import Path
 import tomli_w
 
 from drivers.benchmarks.scaling_model import Row, predict
-from drivers.benchmarks.scaling_problems import PROBLEMS, SLOW_MODEL
+from drivers.benchmarks.scaling_problems import PROBLEMS, SLOW_MODEL, grown
 from hpc.cli.table import show_table
 from hpc.jobs.casefile import dump_case, load_case
 from hpc.jobs.execute import read_summary
@@ -69,11 +69,10 @@ def measure(case: Case | None, counts: list[int], launcher: list[str], scratch: 
     def once(size: int, count: int) -> Row:
         if case is None:
             return write_once(PLANES_WRITTEN * size, count, launcher, scratch)
-        grown = load_case(case, PROBLEMS[case.job].grow(case, size)) if size > 1 else case
-        return run_once(grown, count, launcher, scratch)
+        return run_once(grown(case, size) or case, count, launcher, scratch)
 
     first, rows = once(1, counts[0]), []
-    for scaling in ("strong", "weak") if case is None or case.job in PROBLEMS else ("strong",):
+    for scaling in ("strong", "weak") if case is None or grown(case, 1) else ("strong",):
         for count in counts:
             size = count // counts[0] if scaling == "weak" else 1
             row = first if count == counts[0] else once(size, count)

@@ -4,9 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from drivers.benchmarks.scaling_problems import PROBLEMS
+from drivers.benchmarks.scaling_problems import grown
 from hpc.convection import traffic as convection
-from hpc.jobs.casefile import load_case
 from hpc.jobs.model import Case
 from hpc.qg.limits import check_ranks
 from hpc.runtime.decomposition import extent
@@ -78,8 +77,7 @@ def predict(case: Case, strong: list[Row], network: Network) -> list[Row]:
         nodes = network._replace(ranks_per_node=min(ranks, network.ranks_per_node))
         for scaling, size in (("weak", ranks), ("strong", STRONG_SIZE)):
             try:
-                grown = load_case(case, PROBLEMS[case.job].grow(case, size))
-                seconds = models[case.job](grown, ranks, nodes, size * step_seconds)
+                seconds = models[case.job](grown(case, size), ranks, nodes, size * step_seconds)
             except InputError:  # The job cannot be so large, or be cut so finely.
                 continue
             efficiency = size * step_seconds / (ranks * seconds)

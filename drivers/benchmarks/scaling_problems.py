@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
+from hpc.jobs.casefile import load_case
+from hpc.jobs.model import Case
+
 Settings: TypeAlias = dict[str, Any]
 SLOW_MODEL = """import time
 def simulate(rng, rate):
@@ -18,7 +21,8 @@ class Problem(NamedTuple):
     """A case for one core, and the keys that make a case's work so many times as much."""
 
     case: dict[str, Any]
-    grow: Callable[[Any, int], Settings]
+    grow: Callable[[Any, int], Settings] | None = None
+    """None where no key multiplies all of the work."""
 
 
 def factors(count: int, axes: int) -> list[int]:
@@ -68,6 +72,7 @@ PROBLEMS = {
         {"cells": [64, 64, 64], "temperature": 0.4, "time": {"burn_in": 0, "end": 200}},
         lambda case, count: {"cells": _times(case.cells, factors(count, 3)[::-1])},
     ),
+    "spinice.equilibrium": Problem({}),
     "abc": Problem(
         {
             "model": "model.py:simulate",
@@ -83,7 +88,6 @@ PROBLEMS = {
     "aerosol.dataset": Problem({"runs": 800, "validation_runs": 1}, _more("runs")),
     "meam.fit": Problem(
         {"synthetic": {"elements": ["Cu"]}, "search": {"starts": 8, "annealed": 0}, "folds": 0},
-        lambda case, count: {"search.starts": case.search.starts * count},
     ),
     "sweep": Problem(
         {
@@ -94,3 +98,9 @@ PROBLEMS = {
         _more_members,
     ),
 }
+
+
+def grown(case: Case, count: int) -> Case | None:
+    """A case with so many times the work, if its job has a way to grow."""
+    grow = PROBLEMS[case.job].grow if case.job in PROBLEMS else None
+    return load_case(case, grow(case, count)) if grow else None
