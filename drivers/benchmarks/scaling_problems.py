@@ -72,7 +72,7 @@ PROBLEMS = {
         {"cells": [64, 64, 64], "temperature": 0.4, "time": {"burn_in": 0, "end": 200}},
         lambda case, count: {"cells": _times(case.cells, factors(count, 3)[::-1])},
     ),
-    "spinice.equilibrium": Problem({}),
+    "spinice.equilibrium": Problem({"time": {"burn_in": 100, "end": 1000}}),
     "abc": Problem(
         {
             "model": "model.py:simulate",
