@@ -58,7 +58,10 @@ class Ranks:
 
     def gather(self, value: _Value) -> list[_Value]:
         """Every rank's small Python value, on every rank."""
-        return list(self.comm.allgather(value)) if self.size > 1 else [value]
+        if self.size == 1:
+            return [value]
+        with metered("reduction", 1):
+            return list(self.comm.allgather(value))
 
     def on_root(self, action: Callable[[], _Value]) -> _Value:
         """Do something on the root alone; all ranks get its result, or raise its failure."""

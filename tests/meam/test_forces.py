@@ -1,7 +1,5 @@
 """Energies against the equations, derivatives against differences, and CUDA against numba."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 from ase import Atoms
@@ -17,7 +15,6 @@ from hpc.meam.neighbours import bonds, find_neighbours
 from hpc.meam.scores import predicted_row
 from hpc.meam.structures import Structure
 from tests.conftest import need, unavailable
-from tests.convection.test_targets import CCCL, NVRTC_OPTIONS, cuda_headers
 from tests.meam import slow_model
 
 ELEMENTS = ["Ti", "O", "Al"]
@@ -114,11 +111,9 @@ def test_impossible_cells_are_refused(atoms, message):
 def test_generated_cuda_matches_numba(precision, tolerance, tmp_path, monkeypatch):
     need("g++")
     try:
-        import cupy
-        from cupy_backends.cuda.libs import nvrtc
+        from tests.runtime.emulated_gpu import EmulatedGpu
     except ImportError:
         unavailable("CuPy is not installed")
-    from tests.runtime.emulated_gpu import EmulatedGpu
 
     monkeypatch.setattr("hpc.meam.evaluator._GPU_SLOTS", 5)  # Threads take several turns.
     device = EmulatedGpu(precision, tmp_path)
@@ -129,8 +124,4 @@ def test_generated_cuda_matches_numba(precision, tolerance, tmp_path, monkeypatc
 
     (source,) = device.sources
     assert "atomicAdd" in source.code
-    include = Path(cupy.__file__).parent / "_core" / "include"
-    folders = [include, *(include / "cupy" / "_cccl" / part for part in CCCL), cuda_headers()]
-    program = nvrtc.createProgram(source.code, "forces.cu", [], [])
-    nvrtc.compileProgram(program, [*source.options, *NVRTC_OPTIONS, *(f"-I{f}" for f in folders)])
-    assert b".entry launch" in nvrtc.getPTX(program)
+    device.compile_for_real_cards()
