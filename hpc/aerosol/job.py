@@ -7,9 +7,6 @@ from typing import Any
 
 from hpc.aerosol.case import DatasetCase, ForecastCase, Recipe, SimulateCase, TrainCase
 from hpc.jobs.job import Estimate, Job, Resources
-from hpc.runtime.errors import InputError
-from hpc.runtime.extras import require
-from hpc.runtime.torch_device import torch_device
 
 _SECONDS_A_PARTICLE = 1e-7
 _COPIES_OF_PARTICLES = 6
@@ -21,13 +18,7 @@ def _later(module: str, name: str) -> Callable[..., Any]:
     return lambda *given: getattr(import_module(f"hpc.aerosol.{module}"), name)(*given)
 
 
-def _on_cpu(job: str, resources: Resources) -> None:
-    if resources.device != "cpu":
-        raise InputError(f"{job} runs on CPUs only. Leave --device out.")
-
-
 def _estimate_simulation(case: SimulateCase, resources: Resources) -> Estimate:
-    _on_cpu(case.job, resources)
     columns, bins = 2 + len(case.species), len(case.bins)
     history = 8 * columns * bins * (case.time.intervals + 1)
     if case.method == "sectional":
@@ -47,19 +38,7 @@ def _cost_of(recipe: Recipe) -> Estimate:
     return Estimate(memory, 3 * each * runs, seconds / 3600, "particles", {"runs": f"{runs:,}"})
 
 
-def _estimate_dataset(case: DatasetCase, resources: Resources) -> Estimate:
-    _on_cpu(case.job, resources)
-    return _cost_of(case)
-
-
-def _with_torch(resources: Resources) -> None:
-    require("torch")
-    if resources.device != "cpu":
-        torch_device(resources.device)
-
-
 def _estimate_training(case: TrainCase, resources: Resources) -> Estimate:
-    _with_torch(resources)
     data = Estimate(0, 0, 0, "") if case.data else _cost_of(case.simulated)
     seconds = (
         len(case.models or "12") * _TRAINING_SECONDS * (case.training.iterations or 2000) / 2000
@@ -71,11 +50,6 @@ def _estimate_training(case: TrainCase, resources: Resources) -> Estimate:
 
 
 def _estimate_forecast(case: ForecastCase, resources: Resources) -> Estimate:
-    _with_torch(resources)
-    if resources.ranks > 1:
-        raise InputError(
-            "aerosol.forecast runs on one rank. Start it without a launcher or --ranks."
-        )
     history = 8 * 256 * case.time.intervals
     seconds = 1e-3 * case.time.intervals
     return Estimate(_TRAINING_BYTES // 2 + 8 * history, history, seconds / 3600, "time.end")
@@ -92,14 +66,16 @@ SIMULATE = Job(
     _estimate_simulation,
     resumable=("repeats",),
     pooled=True,
+    gpu=None,
 )
 DATASET = Job(
     DatasetCase,
     _later("simulate_run", "run_dataset"),
     _draw("draw_dataset"),
-    _estimate_dataset,
+    lambda case, resources: _cost_of(case),
     resumable=("runs", "validation_runs"),
     pooled=True,
+    gpu=None,
 )
 TRAIN = Job(
     TrainCase,
@@ -108,7 +84,15 @@ TRAIN = Job(
     _estimate_training,
     resumable=("models",),
     pooled=True,
+    gpu="torch",
+    extras=("torch",),
 )
 FORECAST = Job(
-    ForecastCase, _later("forecast_run", "run_forecast"), _draw("draw_forecast"), _estimate_forecast
+    ForecastCase,
+    _later("forecast_run", "run_forecast"),
+    _draw("draw_forecast"),
+    _estimate_forecast,
+    one_process=True,
+    gpu="torch",
+    extras=("torch",),
 )

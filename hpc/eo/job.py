@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from hpc.eo.case import EmulateCase, ForwardModel, PopulationCase, RetrieveCase
-from hpc.gp.job import BYTES_A_TABLE_BYTE, WORKING_BYTES, bytes_of, check_torch
+from hpc.gp.job import BYTES_A_TABLE_BYTE, WORKING_BYTES, bytes_of
 from hpc.jobs.job import Estimate, Job, Resources, Summary
 from hpc.jobs.run import Run
 from hpc.runtime.extras import require
@@ -35,11 +35,8 @@ def _draw(folder: Path) -> list[Path]:
     return draw(folder)
 
 
-def _estimate(
-    forward: ForwardModel, count: int, read: int, resources: Resources, size_key: str
-) -> Estimate:
+def _estimate(forward: ForwardModel, count: int, read: int, size_key: str) -> Estimate:
     """For so many simulations, and tables of so many bytes."""
-    check_torch(resources)
     notes, seconds = {"simulations": f"at most {count:,}"}, _FITTING_SECONDS + 2e-6 * read
     if count and forward.model == "prosail":
         require("prosail")
@@ -52,13 +49,13 @@ def _estimate(
 
 def _estimate_retrieve(case: RetrieveCase, resources: Resources) -> Estimate:
     read = bytes_of([case.data, case.simulations, case.unlabelled, case.test])
-    return _estimate(case.forward, case.table.count * case.simulates, read, resources, "the rows")
+    return _estimate(case.forward, case.table.count * case.simulates, read, "the rows")
 
 
 def _estimate_emulate(case: EmulateCase, resources: Resources) -> Estimate:
     tests = max(10, case.simulations // 5) if case.test_points is None else case.test_points
     count = 0 if case.model else case.simulations + tests
-    return _estimate(case.forward, count, 0, resources, "simulations")
+    return _estimate(case.forward, count, 0, "simulations")
 
 
 def _estimate_population(case: PopulationCase, resources: Resources) -> Estimate:
@@ -66,7 +63,7 @@ def _estimate_population(case: PopulationCase, resources: Resources) -> Estimate
     spectra = min(read // 50, 10_000) if case.spectra else case.truth.count
     count = case.emulator.simulations if case.emulate else (3 * case.draws + 50) * spectra
     count = 0 if case.model else count + spectra * (not case.spectra)
-    return _estimate(case.forward, count, read, resources, "draws")
+    return _estimate(case.forward, count, read, "draws")
 
 
 RETRIEVE = Job(
@@ -75,6 +72,8 @@ RETRIEVE = Job(
     _draw,
     _estimate_retrieve,
     pooled=True,
+    gpu="torch",
+    extras=("torch",),
     resumable=("test", "apply", "folds"),
 )
 EMULATE = Job(
@@ -83,6 +82,16 @@ EMULATE = Job(
     _draw,
     _estimate_emulate,
     pooled=True,
+    gpu="torch",
+    extras=("torch",),
     resumable=("tolerance", "simulations", "test_points", "apply"),
 )
-POPULATION = Job(PopulationCase, _population, _draw, _estimate_population, pooled=True)
+POPULATION = Job(
+    PopulationCase,
+    _population,
+    _draw,
+    _estimate_population,
+    pooled=True,
+    gpu="torch",
+    extras=("torch",),
+)

@@ -3,10 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar
 
 from hpc.jobs.model import Case
-from hpc.runtime.device import DeviceName
+from hpc.runtime.device import DeviceName, find_gpus
+from hpc.runtime.errors import InputError
+from hpc.runtime.extras import require
+from hpc.runtime.torch_device import torch_memories
 
 if TYPE_CHECKING:
     from hpc.jobs.run import Run
@@ -54,3 +57,23 @@ class Job(Generic[_Case]):
     """The keys, or whole tables, that may change when a run is resumed."""
     pooled: bool = False
     """Whether it spreads over a pool's workers, and not over MPI ranks."""
+    one_process: bool = False
+    """Whether it spreads over neither."""
+    gpu: Literal["cupy", "torch"] | None = "cupy"
+    """The library that takes it to a GPU, if one does."""
+    extras: tuple[str, ...] = ()
+
+    def check(self, case: _Case, resources: Resources) -> Estimate:
+        """The estimate, after refusing what no case of this job can run on, or without."""
+        if resources.device == "gpu" and not self.gpu:
+            raise InputError(f"{case.job} runs on CPUs only. Leave --device out.")
+        if resources.ranks > 1 and self.one_process:
+            raise InputError(
+                f"{case.job} runs in one process. Start it without --ranks or a launcher."
+            )
+        require(*self.extras)
+        return self.estimate(case, resources)
+
+    def cards(self) -> list[int]:
+        """The memory of each GPU that its library sees. Having none is an error that says why."""
+        return torch_memories() if self.gpu == "torch" else [memory for _, memory in find_gpus()]

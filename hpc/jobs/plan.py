@@ -1,11 +1,12 @@
 """What a run would use, and refusing one that cannot fit."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from hpc.jobs.job import Estimate, Resources
+from hpc.jobs.job import Estimate, Job, Resources
 from hpc.jobs.model import Case
 from hpc.jobs.registry import load_job
-from hpc.runtime.device import DeviceName, find_gpus
+from hpc.runtime.device import DeviceName
 from hpc.runtime.errors import InputError
 from hpc.runtime.launcher import launched_size
 from hpc.runtime.ranks import world
@@ -22,7 +23,12 @@ class Plan:
 
     resources: Resources
     estimate: Estimate
-    pooled: bool = False
+    job: Job[Any]
+
+    @property
+    def pooled(self) -> bool:
+        """Whether it runs on workers."""
+        return self.job.pooled
 
     @property
     def where(self) -> str:
@@ -50,7 +56,7 @@ class Plan:
         if self.resources.workers and not cluster_at_hand():
             sharing = self.resources.workers
         if self.resources.device == "gpu":
-            cards = [memory for _, memory in find_gpus()]
+            cards = self.job.cards()
             place, needed, free = "GPU", arrays * -(-sharing // len(cards)), min(cards)
         else:
             place, needed, free = "node", (arrays + INTERPRETER_BYTES) * sharing, usable_memory()
@@ -79,7 +85,7 @@ def make_plan(
     elif workers not in (None, 1):
         raise InputError(f"{case.job} runs on MPI ranks, not on workers. Use --ranks {workers}.")
     elif launched_size() is None:
-        available = usable_cores() if device == "cpu" else len(find_gpus())
+        available = len(job.cards()) if device == "gpu" and job.gpu else usable_cores()
         count = ranks or job.useful_ranks(case, available)
         resources = Resources(count, count, device)
     elif ranks in (None, world().size):
@@ -88,7 +94,7 @@ def make_plan(
         raise InputError(
             f"--ranks {ranks} differs from the launcher's {world().size}. Leave it out."
         )
-    return Plan(resources, job.estimate(case, resources), job.pooled)
+    return Plan(resources, job.check(case, resources), job)
 
 
 def _for_pool(case: Case, ranks: int | None, device: DeviceName, workers: int | None) -> Resources:

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from hpc.jobs.job import Estimate, Job, Resources, Summary
-from hpc.jobs.model import Case
 from hpc.jobs.run import Run
 from hpc.meam.case import EvaluateCase, FitCase, PropertiesCase, Synthetic
 from hpc.runtime.errors import InputError
@@ -49,8 +48,6 @@ def _atoms_in(path: Path | None, synthetic: Synthetic) -> int:
 
 
 def _estimate_fit(case: FitCase, resources: Resources) -> Estimate:
-    if resources.device != "cpu":
-        raise InputError("meam.fit runs on CPUs only. Leave --device out.")
     atoms, front = _atoms_in(case.train, case.synthetic), case.front
     refits = (
         max(len(front.cutoffs), 1) * max(len(front.knots), 1) if front.cutoffs or front.knots else 0
@@ -61,13 +58,7 @@ def _estimate_fit(case: FitCase, resources: Resources) -> Estimate:
     return Estimate(atoms * _BYTES_AN_ATOM, 200 * atoms + 10**6, seconds / 3600, "train", notes)
 
 
-def _one_rank(case: Case, resources: Resources) -> None:
-    if resources.ranks > 1:
-        raise InputError(f"{case.job} runs in one process. Start it without --ranks or a launcher.")
-
-
 def _estimate_evaluate(case: EvaluateCase, resources: Resources) -> Estimate:
-    _one_rank(case, resources)
     atoms = _atoms_in(case.structures, case.synthetic)
     notes = {"atoms": f"about {atoms:,}"}
     return Estimate(
@@ -76,7 +67,6 @@ def _estimate_evaluate(case: EvaluateCase, resources: Resources) -> Estimate:
 
 
 def _estimate_properties(case: PropertiesCase, resources: Resources) -> Estimate:
-    _one_rank(case, resources)
     atoms = int(0.1 * case.md.width**3)
     steps = 1000 * (case.md.warming + case.md.duration) / case.md.step
     seconds = 5 + steps * (5e-4 + atoms * _FORCE_SECONDS)
@@ -89,7 +79,8 @@ FIT = Job(
     _draw,
     _estimate_fit,
     pooled=True,
+    gpu=None,
     resumable=("test", "even_if_misread", "database.candidates", "database.ranked"),
 )
-EVALUATE = Job(EvaluateCase, _evaluate, _draw, _estimate_evaluate)
-PROPERTIES = Job(PropertiesCase, _properties, _draw, _estimate_properties)
+EVALUATE = Job(EvaluateCase, _evaluate, _draw, _estimate_evaluate, one_process=True)
+PROPERTIES = Job(PropertiesCase, _properties, _draw, _estimate_properties, one_process=True)

@@ -84,8 +84,8 @@ def _draw(folder: Path) -> list[Path]:
     return draw(folder)
 
 
-PCA = Job(PcaCase, _run, _draw, _estimate, _useful_ranks)
-DMD = Job(DmdCase, _run, _draw, _estimate, _useful_ranks, resumable=("method", "delays"))
+PCA = Job(PcaCase, _run, _draw, _estimate, _useful_ranks, gpu=None)
+DMD = Job(DmdCase, _run, _draw, _estimate, _useful_ranks, resumable=("method", "delays"), gpu=None)
 FORECAST = Job(
     ForecastCase,
     _run,
@@ -93,4 +93,5 @@ FORECAST = Job(
     _estimate,
     _useful_ranks,
     resumable=("delays", "ridge", "seasonal_dynamics", "level", "hybrid", "latent", "iterations"),
+    gpu="torch",
 )

@@ -19,3 +19,11 @@ def torch_device(name: DeviceName) -> "torch.device":
         reason = "finds no usable GPU" if torch.version.cuda else "was built without CUDA"
         raise InputError(f"torch {reason}. Use a GPU node and a CUDA build, or --device cpu.")
     return torch.device("cuda" if name == "gpu" else "cpu")
+
+
+def torch_memories() -> list[int]:
+    """The bytes of each GPU that torch can use."""
+    torch_device("gpu")
+    from torch import cuda
+
+    return [cuda.get_device_properties(card).total_memory for card in range(cuda.device_count())]

@@ -91,7 +91,7 @@ def _estimates(sweep: SweepCase, members: list[Member]) -> list[Estimate]:
     job = load_job(sweep.case.get("job"))
     if job.pooled and sweep.ranks > 1:
         raise InputError(f"{sweep.case['job']} does not run on MPI ranks. Leave --ranks out.")
-    return [job.estimate(member.case, Resources(sweep.ranks, sweep.ranks)) for member in members]
+    return [job.check(member.case, Resources(sweep.ranks, sweep.ranks)) for member in members]
 
 
 def _useful_workers(sweep: SweepCase, waiting: list[Member]) -> int | None:
@@ -110,8 +110,6 @@ def _useful_workers(sweep: SweepCase, waiting: list[Member]) -> int | None:
 
 
 def _estimate(sweep: SweepCase, resources: Resources) -> Estimate:
-    if resources.device != "cpu":
-        raise InputError("A sweep's members run on CPUs only. Leave --device out.")
     estimates = _estimates(sweep, members_of(sweep))
     largest = max(estimates, key=lambda each: each.memory_per_rank)
     return Estimate(
@@ -135,5 +133,6 @@ JOB = Job(
     _draw,
     _estimate,
     pooled=True,
+    gpu=None,
     resumable=("members", "ranks", "figures", "show", "case"),
 )
