@@ -23,6 +23,7 @@ from hpc.meam import (
     stillinger_weber,
     synthetic_structures,
 )
+from hpc.meam.layout import rules_for, settled, survey
 from hpc.meam.potential import Term
 from tests.meam.test_lammps import published
 
@@ -108,9 +109,16 @@ def test_an_element_is_added_to_a_frozen_potential():
 
 def test_the_gauge_is_fixed_and_the_core_repels():
     potential = copper().potential
-    embedding, f = (potential.splines[Term(kind, ("Cu",))] for kind in ("U", "f"))
+    embedding, seen = potential.splines[Term("U", ("Cu",))], survey(made("Cu", 15))
     assert embedding.stop - embedding.start == pytest.approx(2)
-    assert 1 <= np.mean(f.coefficients**2) < 2  # It is 1 when a stage begins.
+    # f drifts in size within a stage. The next one sets that to 1, which changes no force.
+    rules = rules_for(settled(SHORT, seen), seen)
+    again = rules.regauged(potential, np.array([embedding.start]), np.array([embedding.stop]))
+    assert np.mean(again.splines[Term("f", ("Cu",))].coefficients ** 2) == pytest.approx(1)
+    atoms = made("Cu", 15)[0].atoms
+    np.testing.assert_allclose(
+        Evaluator(again)(atoms).forces, Evaluator(potential)(atoms).forces, atol=1e-8
+    )
     assert abs(potential.splines[Term("phi", ("Cu", "Cu"))](4.8)) < 1e-12
     dimers = [Atoms("Cu2", [(0, 0, 0), (r, 0, 0)]) for r in np.linspace(0.5, 2.0, 16)]
     energies = np.array([Evaluator(potential)(dimer).energy for dimer in dimers])
