@@ -1,6 +1,6 @@
 """Fits of several elements: Ti-O from structures that it labels, and a ternary from EMT.
 
-python -m drivers.studies.meam_alloys [--potentials /usr/share/lammps/potentials]        (2 min)
+python -m drivers.studies.meam_alloys [--potentials /usr/share/lammps/potentials]        (6 min)
 
 Zhang and Trinkle's Ti-O is fitted twice: from nothing, on knots chosen from the data, and from its
 own knots with every value disturbed, where an exact fit exists.
@@ -89,7 +89,7 @@ def main() -> None:
     form = Form(cutoff=truth.cutoff, angular_cutoff=truth.angular_cutoff, knots=12)
     report(
         "Ti-O from nothing",
-        fit(train, Method(form=form, search=search, folds=0), workers=workers),
+        fit(train, Method(form=form, folds=0), workers=workers),
         test,
     )
     train, test = (

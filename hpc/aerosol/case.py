@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from hpc.aerosol.sampler import Sampler
 from hpc.aerosol.scenario import Mode, Modes, Physics, Scenario, Temperature
-from hpc.io.cells import Format
+from hpc.io.format import Format
 from hpc.jobs.model import Case, InputPath, Positive, Section
 
 if TYPE_CHECKING:

@@ -30,6 +30,8 @@ from hpc.aerosol.sources import Sources, draw
 from hpc.aerosol.tally import Tally
 from hpc.runtime.compiled import lean
 
+_EMPTY, _REJECTED = -1, -2
+"""In place of a cell, for a candidate that is no event."""
 _IDLE_DRAWS = 256
 """Empty slots are drawn this often, beside once for each entry, before new bounds repay."""
 
@@ -45,8 +47,19 @@ class Leg(NamedTuple):
     """The leg ends when the count of computational particles leaves this range."""
 
 
+class World(NamedTuple):
+    """All that events read and change."""
+
+    population: Population
+    table: Proposals
+    rates: Rates
+    sources: Sources
+    tally: Tally
+    leg: Leg
+
+
 @lean
-def collide(
+def _collide(
     tally: Tally, keeper: Values, giver: Values, collisions: float, interval: int, unit: float
 ) -> None:
     """The keeper's particles take up so many of the giver's."""
@@ -75,80 +88,90 @@ def _can_go_on(population: Population, rates: Rates, tally: Tally, leg: Leg) -> 
 
 
 @lean
+def _emit(rng: np.random.Generator, world: World, source: int, interval: int) -> int:
+    """Add a particle, and return its cell."""
+    tally, new = world.tally, world.population.rows[-1]
+    draw(rng, world.sources, source, new)
+    place = sums.count(tally, new, new[WEIGHT])
+    tally.emitted[interval, place, WEIGHT] += new[WEIGHT] * world.leg.unit
+    tally.emitted[interval, place, VOLUME] += new[WEIGHT] * world.leg.unit * new[VOLUME]
+    return insert(world.population, new)
+
+
+@lean
+def _try_loss(rng: np.random.Generator, world: World, cell: int, bound: float) -> int:
+    """Returns the cell, `_EMPTY` or `_REJECTED`."""
+    population, slot = world.population, int(rng.random() * world.table.slots[cell])
+    if slot >= population.filled[cell]:
+        return _EMPTY
+    particle = population.rows[row_of(population, cell, slot)]
+    if rng.random() * bound >= loss_of(world.rates, particle):
+        return _REJECTED
+    sums.count(world.tally, particle, -particle[WEIGHT])
+    particle[WEIGHT] = 0.0
+    return settle(population, cell, slot)
+
+
+@lean
+def _try_pair(
+    rng: np.random.Generator, world: World, first: int, second: int, bound: float, interval: int
+) -> tuple[int, int]:
+    """Returns the cells that the two are then in, or twice `_EMPTY` or `_REJECTED`."""
+    population, unit = world.population, world.leg.unit
+    slot = int(rng.random() * world.table.slots[first])
+    partner = int(rng.random() * world.table.slots[second])
+    is_itself = first == second and partner == slot
+    if slot >= population.filled[first] or partner >= population.filled[second] or is_itself:
+        return _EMPTY, _EMPTY
+    if first == second and slot < partner:  # Settling a particle moves the later slots.
+        slot, partner = partner, slot
+    small = population.rows[row_of(population, first, slot)]
+    large, most = population.rows[row_of(population, second, partner)], gulp(first, second)
+    weight = max(large[WEIGHT], small[WEIGHT] / most) * unit
+    if rng.random() * bound >= kernel_between(world.rates, small, large) * weight:
+        return _REJECTED, _REJECTED
+    if small[WEIGHT] >= large[WEIGHT]:
+        collisions = min(small[WEIGHT], most * large[WEIGHT])
+        _collide(world.tally, large, small, collisions, interval, unit)
+    else:
+        _collide(world.tally, small, large, small[WEIGHT], interval, unit)
+    return settle(population, first, slot), settle(population, second, partner)
+
+
+@lean
 def advance(
-    rng: np.random.Generator,
-    population: Population,
-    table: Proposals,
-    rates: Rates,
-    sources: Sources,
-    tally: Tally,
-    leg: Leg,
-    time: float,
-    due: int,
+    rng: np.random.Generator, world: World, time: float, due: int
 ) -> tuple[float, int, int]:
     """Go on to the last record, or until the arrays need attention.
 
     Returns the time, the next record that is due, and the number of events.
     """
-    events, unit, slots, rows = 0, leg.unit, table.slots, population.rows
+    population, table, rates, sources, tally, leg = world
+    events, filled, slots = 0, population.filled, table.slots
     while _can_go_on(population, rates, tally, leg):
-        size = propose(table, population, rates, sources, unit)
+        size = propose(table, population, rates, sources, leg.unit)
         wait, patience = 1 / np.float64(total_rate(table, size)), size + _IDLE_DRAWS
         free = population.start[CELLS]
         while patience:
             time += rng.standard_exponential() * wait
             while not time < leg.times[due]:
-                sums.record(tally, due, unit)
+                sums.record(tally, due, leg.unit)
                 due += 1
                 if due == len(leg.times):
                     return time, due, events
             entry = pick(table, size, rng.random())
-            first, second = table.first[entry], table.second[entry]
+            first, second, bound = table.first[entry], table.second[entry], table.bound[entry]
             if second == EMISSION:
-                new = rows[-1]
-                draw(rng, sources, first, new)
-                place = sums.count(tally, new, new[WEIGHT])
-                tally.emitted[due - 1, place, WEIGHT] += new[WEIGHT] * unit
-                tally.emitted[due - 1, place, VOLUME] += new[WEIGHT] * unit * new[VOLUME]
-                first = second = insert(population, new)
+                first = second = _emit(rng, world, first, due - 1)
+            elif second == LOSS:
+                first = second = _try_loss(rng, world, first, bound)
             else:
-                slot = int(rng.random() * slots[first])
-                if slot >= population.filled[first]:
-                    patience -= 1
-                    continue
-                small, threshold = rows[row_of(population, first, slot)], table.bound[entry]
-                if second == LOSS:
-                    if rng.random() * threshold >= loss_of(rates, small):
-                        continue
-                    sums.count(tally, small, -small[WEIGHT])
-                    small[WEIGHT] = 0.0
-                    second = settle(population, first, slot)
-                else:
-                    partner = int(rng.random() * slots[second])
-                    is_itself = first == second and partner == slot
-                    if partner >= population.filled[second] or is_itself:
-                        patience -= 1
-                        continue
-                    if first == second and slot < partner:  # Settling moves the later slots.
-                        slot, partner = partner, slot
-                        small = rows[row_of(population, first, slot)]
-                    large, most = rows[row_of(population, second, partner)], gulp(first, second)
-                    weight = max(large[WEIGHT], small[WEIGHT] / most) * unit
-                    if rng.random() * threshold >= kernel_between(rates, small, large) * weight:
-                        continue
-                    if small[WEIGHT] >= large[WEIGHT]:
-                        collisions = min(small[WEIGHT], most * large[WEIGHT])
-                        collide(tally, large, small, collisions, due - 1, unit)
-                    else:
-                        collide(tally, small, large, small[WEIGHT], due - 1, unit)
-                    first = settle(population, first, slot)
-                    second = settle(population, second, partner)
+                first, second = _try_pair(rng, world, first, second, bound, due - 1)
+            if first < 0:
+                patience -= first == _EMPTY
+                continue
             events += 1
-            if (
-                population.filled[first] > slots[first]
-                or population.filled[second] > slots[second]
-                or population.start[CELLS] != free
-                or not sums.has_free_channels(tally)
-            ):
+            overflows = filled[first] > slots[first] or filled[second] > slots[second]
+            if overflows or population.start[CELLS] != free or not sums.has_free_channels(tally):
                 break
     return time, due, events

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from hpc.aerosol import tally as sums
 from hpc.aerosol.bins import Bins
-from hpc.aerosol.events import Leg, advance
+from hpc.aerosol.events import Leg, World, advance
 from hpc.aerosol.kernels import Kernel, Values, diameter_of, volume_of
 from hpc.aerosol.ladder import OCTAVES, octave_of
 from hpc.aerosol.population import SPECIES, VOLUME, WEIGHT, Integers, Population, gather, populate
@@ -104,7 +104,8 @@ class Simulator:
             sums.count_all(tally, particles)
             population, rates = populate(particles), self._rates(scenario, particles)
             leg = Leg(records, unit, fewest, _CROWD * self.particles)
-            time, due, more = advance(rng, population, table, rates, sources, tally, leg, time, due)
+            world = World(population, table, rates, sources, tally, leg)
+            time, due, more = advance(rng, world, time, due)
             events += more
             if due == len(records):
                 return self._history(tally, events, population, unit)

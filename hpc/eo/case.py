@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from hpc.bayes.case import Reference
 from hpc.gp.case import Names, RegressionCase
-from hpc.io.cells import Format
+from hpc.io.format import Format
 from hpc.jobs.casefile import flatten
 from hpc.jobs.model import Case, InputPath, NonNegative, Positive, Section
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from hpc.io.cells import Format
+from hpc.io.format import Format
 from hpc.jobs.model import Case, InputPath, NonNegative
 
 

@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 
 from hpc.io import spelling
 from hpc.io.atomic import replacing
-from hpc.io.cells import SAMPLE_ROWS, Format, read_cells
+from hpc.io.cells import SAMPLE_ROWS, read_cells
+from hpc.io.format import Format
 from hpc.runtime.errors import InputError
 
 __all__ = ["Format", "Table", "read_table", "write_table"]

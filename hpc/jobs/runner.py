@@ -33,9 +33,7 @@ from hpc.runtime.ray_job import is_submitted, lasting
 if TYPE_CHECKING:
     import xarray
 
-_ONE_NODE = (
-    "This is an MPI job, so it uses one node of the Ray cluster. For more, use srun or mpiexec."
-)
+_ONE_NODE = "This job does not run on a pool, so it uses one node of the Ray cluster."
 
 
 @dataclass(frozen=True)

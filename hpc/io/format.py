@@ -1,0 +1,24 @@
+"""The keys that settle doubts about a table. A case can name them without importing pandas."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class Format(BaseModel):
+    """How a table file is written. A key is needed only where the file leaves a doubt."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+    encoding: str = "utf-8-sig"
+    """The text encoding, such as "cp1252", "utf-16" or "gbk"."""
+    separator: str | None = Field(default=None, min_length=1, max_length=1)
+    """The character between columns; " " is any run of spaces."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark."""
+    header_row: int | None = Field(default=None, ge=0)
+    """The row that names the columns, counted from 1; 0 if there is none."""
+    sheet: str | None = None
+    """The sheet of a workbook."""
+    date_order: Literal["dmy", "mdy"] | None = None
+    """Whether 01/02/2024 is the first of February or the second of January."""
