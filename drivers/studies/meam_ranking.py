@@ -1,11 +1,11 @@
 """How many structures a fit needs when they are ranked, and when they are drawn at random.
 
-python -m drivers.studies.meam_ranking PATH/TO/mlearn [--elements Mo]           (1 min an element)
+python -m drivers.studies.meam_ranking PATH/TO/mlearn [--elements Mo]           (3 min an element)
 
 Each trial fits a few random training structures; the rest are candidates, whose labels the ranking
 does not see. Both ways then add structures and refit from the same potential, with the same knots.
-The error is the misfit's own, sqrt(force RMSE^2 + (30/A x energy RMSE)^2), on the test set. Counts
-include the first few, and the curves are geometric means over the trials.
+The error is sqrt(force RMSE^2 + (30/A x energy RMSE)^2) on the test set. Counts include the first
+few, and the curves are geometric means over the trials.
 """
 
 import argparse
@@ -53,7 +53,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--elements", nargs="*", default=["Mo"])
-    parser.add_argument("--trials", type=int, default=4)
+    parser.add_argument("--trials", type=int, default=12)
     options = parser.parse_args()
     for element in options.elements:
         pool, test = (
