@@ -28,6 +28,7 @@ from hpc.bayes.userfile import UserFile
 from hpc.jobs.casefile import flatten
 from hpc.jobs.formula import check_formula, evaluate
 from hpc.jobs.registry import bundled_cases, suggestion
+from hpc.runtime.device import DeviceName
 from hpc.runtime.errors import InputError, RunError
 from hpc.runtime.failures import Failure
 from hpc.runtime.task_streams import TaskGenerator, task_key, task_states
@@ -49,7 +50,9 @@ class Assembled:
     """Changes with the files and data that simulations and their acceptance depend on."""
 
 
-def assemble(case: AbcCase, folder: Path, say: Callable[[str], None]) -> Assembled:
+def assemble(
+    case: AbcCase, folder: Path, say: Callable[[str], None], device: DeviceName = "cpu"
+) -> Assembled:
     """Load and check all that a case names. Nothing is written to the folder yet."""
     parts = _Parts(case, folder, say)
     if case.models:
@@ -58,7 +61,7 @@ def assemble(case: AbcCase, folder: Path, say: Callable[[str], None]) -> Assembl
         simulator, prior = choice, choice.prior
     else:
         simulator, prior = parts.simulator(case), prior_of(case)  # type: ignore[assignment]
-    observed = parts.observed
+    simulator, observed = simulator.on(device), parts.observed
     if observed is None:
         simulator.check(prior)
         observed = _synthetic(simulator, prior, case)
@@ -69,6 +72,8 @@ def assemble(case: AbcCase, folder: Path, say: Callable[[str], None]) -> Assembl
     parts.digest.update(repr(parts.observed if isinstance(observed, Mapping) else None).encode())
     if parts.observed is not None and not isinstance(observed, Mapping):
         parts.digest.update(np.asarray(observed, float).tobytes())
+    if device == "gpu" and case.batched:
+        parts.digest.update(b"gpu")  # Its random numbers, and so any synthetic data, are others.
     return Assembled(replace(problem, files=tuple(parts.files.values())), parts.digest.hexdigest())
 
 

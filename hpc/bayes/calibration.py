@@ -74,7 +74,8 @@ def calibrate(
         method = method.model_copy(update={"seconds": None, "simulations": posterior.simulations})
     seeds = stream(posterior.seed, "calibration").integers(2**62, size=replicates).tolist()
     key = f"calibration {method.simulations} {method.minimum_acceptance} {method.adjust}"
-    with Pool(lambda: problem, workers, limits=Limits(method.cpus), **pool_options) as pool:
+    limits = Limits(method.cpus, gpu=problem.simulator.device == "gpu")
+    with Pool(lambda: problem, workers, limits=limits, **pool_options) as pool:
         try:
             outcomes = list(pool.map(functools.partial(_ranks, method, alter), seeds, key))
         except AllFailedError as error:  # The run's own simulations are sound, and must be kept.

@@ -171,6 +171,11 @@ class AbcCase(Method, _Data, Model, Case):
         return self
 
     @property
+    def batched(self) -> bool:
+        """Whether any model is a function of arrays of draws."""
+        return any(each.batch for each in (self, *self.models.values()))
+
+    @property
     def method(self) -> Method:
         """The method's keys alone, with a recorded count in place of the clock."""
         keys = {name: getattr(self, name) for name in Method.model_fields}

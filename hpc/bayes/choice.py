@@ -1,8 +1,9 @@
 """Model choice: the model's number is one more, discrete, parameter, so every sampler serves."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import stats
@@ -10,6 +11,7 @@ from scipy import stats
 from hpc.bayes.jitted import as_simulator
 from hpc.bayes.prior import Dependent, Prior
 from hpc.bayes.simulators import Draws, Outputs, Simulator, as_rows
+from hpc.runtime.device import DeviceName
 from hpc.runtime.errors import InputError, Stopped
 from hpc.runtime.failures import Failure
 
@@ -47,6 +49,12 @@ class Choice(Simulator):
                 others = tuple(f"{name}.{other}" for other in part.given)
                 parts[f"{name}.{parameter}"] = Dependent(others, part.law)
         self.prior = Prior(parts)
+
+    def on(self, device: DeviceName) -> Self:
+        moved = copy.copy(self)
+        moved.models = {name: simulator.on(device) for name, simulator in self.models.items()}
+        moved.device = device
+        return moved
 
     def prepare(self, nothing: Draws) -> None:
         for name, simulator in self.models.items():

@@ -4,7 +4,7 @@ Time is in 4 N0 generations, theta = 4 N0 mu, and the population was N0 exp(-alp
 ago. All four statistics follow from the site frequency spectrum, so no sequence is ever made.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,12 +12,27 @@ from numpy.typing import NDArray
 from hpc.bayes.prior import Floats
 from hpc.bayes.simulators import Bundled, Draws, Outputs
 from hpc.runtime.compiled import compiled, inlined
+from hpc.runtime.device import open_device
 from hpc.runtime.errors import InputError
-from hpc.runtime.task_streams import fill_uniform
+from hpc.runtime.kernels import Array, Index, cell, kernel
+from hpc.runtime.task_streams import WORDS, fill_uniform, next_uniform
 
 STATISTICS = ("pairwise_distance", "segregating_sites", "tajimas_d", "fay_wu_h")
 MOST_SEQUENCES = 100_000
 _SHORT_INVERSION = 40
+_MOST_LINEAGES_AT_ONCE = 2**22
+
+
+class _Scratch(NamedTuple):
+    """Room for one genealogy, or with a first axis for one in each thread."""
+
+    state: Array
+    lots: Array
+    """Uniform numbers: n for the waits, n for the pairs, and n for the mutations."""
+    times: Array
+    length: Array
+    born: Array
+    leaves: Array
 
 
 class Coalescent(Bundled):
@@ -32,12 +47,21 @@ class Coalescent(Bundled):
         self._sequences = sequences
 
     def __call__(self, draws: Draws) -> Outputs:
-        theta, alpha = self.arrays(draws, "theta", "alpha")
-        generator = draws.generator
-        sums = _simulate(
-            generator.rng, generator.state, draws.states, theta, alpha, self._sequences
+        device, n = open_device(self.device), self._sequences
+        threads = max(1, min(len(draws), _MOST_LINEAGES_AT_ONCE // n))
+        outer, empty = (threads,) * device.concurrent, device.xp.empty
+        scratch = _Scratch(
+            empty((*outer, WORDS), np.uint64),
+            *(empty((*outer, length)) for length in (3 * n, n, n, n)),
+            empty((*outer, n), np.uint64),  # type: ignore[call-arg]
         )
-        return _statistics(sums, self._sequences)
+        sums = empty((3, len(draws)))
+        given = device.send((draws.states, *self.arrays(draws, "theta", "alpha")))
+        if device.concurrent:
+            device.run(_all_at_once, (1, 1, threads), sums, scratch, *given)
+        else:  # Kernels would assume that there is no NaN.
+            _in_turn(sums, scratch, *given)
+        return _statistics(device.to_host(sums), n)
 
 
 def spectrum_statistics(carriers: NDArray[Any], sequences: int) -> dict[str, float]:
@@ -61,31 +85,46 @@ def _statistics(sums: Floats, n: int) -> dict[str, Floats]:
 
 
 @compiled
-def _simulate(
-    rng: Any, state: Any, states: NDArray[np.uint64], theta: Floats, alpha: Floats, n: int
-) -> Floats:
-    sums, lots = np.empty((3, len(states))), np.empty(3 * n)
-    waits, picks, counts = lots[:n], lots[n : 2 * n], lots[2 * n :]
-    times, length, born, leaves = np.empty(n), np.empty(n), np.empty(n), np.empty(n, np.uint64)
+def _in_turn(sums: Floats, scratch: _Scratch, states: Array, theta: Floats, alpha: Floats) -> None:
     for row in range(len(states)):
-        fill_uniform(states[row], lots, state)
-        _coalescence_times(waits, alpha[row], times)
-        _branch_lengths(picks, times, leaves, born, length)
-        sites = first = second = 0.0
-        for carriers in range(1, n):
-            expected = theta[row] * length[carriers]
-            if 0 <= expected < _SHORT_INVERSION:
-                count = _poisson_quantile(counts[carriers], expected)
-            else:  # A shrinking population may never coalesce.
-                count = rng.poisson(expected) if 0 < expected < 1e15 else np.nan
-            sites += count
-            first += count * carriers
-            second += count * carriers * carriers
-        sums[0, row], sums[1, row], sums[2, row] = sites, first, second
-    return sums
+        found = _simulate(scratch, states[row], theta[row], alpha[row])
+        sums[0, row], sums[1, row], sums[2, row] = found
+
+
+@kernel("sums", "scratch", wide=True)
+def _all_at_once(
+    at: Index, sums: Array, scratch: _Scratch, states: Array, theta: Array, alpha: Array
+) -> None:
+    state, lots, times = scratch.state[at[2]], scratch.lots[at[2]], scratch.times[at[2]]
+    own = state, lots, times, scratch.length[at[2]], scratch.born[at[2]], scratch.leaves[at[2]]
+    for row in range(at[2], len(states), len(scratch.state)):
+        found = _simulate(own, states[row], theta[row], alpha[row])
+        sums[0, row], sums[1, row], sums[2, row] = found
 
 
 @inlined
+@cell
+def _simulate(scratch: Any, start: Array, theta: float, alpha: float) -> tuple[float, float, float]:
+    """The sums that `_statistics` takes, for one genealogy."""
+    state, lots, times, length = scratch[0], scratch[1], scratch[2], scratch[3]
+    fill_uniform(start, lots, state)
+    _coalescence_times(lots, alpha, times)
+    _branch_lengths(lots, times, scratch[5], scratch[4], length)
+    sites, first, second = 0.0, 0.0, 0.0
+    for carriers in range(1, len(times)):
+        expected = theta * length[carriers]
+        if expected >= 0 and expected < _SHORT_INVERSION:
+            count = _poisson_quantile(lots[np.uint64(2 * len(times) + carriers)], expected)
+        else:  # A shrinking population may never coalesce.
+            count = _poisson(state, expected) if expected > 0 and expected < 1e15 else np.nan
+        sites += count
+        first += count * carriers
+        second += count * carriers * carriers
+    return sites, first, second
+
+
+@inlined
+@cell
 def _coalescence_times(uniforms: Floats, alpha: float, times: Floats) -> None:
     """`times[k]` is when k + 1 lineages become k, which at constant size has the rate k (k + 1)."""
     steady = 0.0
@@ -99,6 +138,7 @@ def _coalescence_times(uniforms: Floats, alpha: float, times: Floats) -> None:
 
 
 @inlined
+@cell
 def _branch_lengths(
     uniforms: Floats, times: Floats, leaves: Any, born: Floats, length: Floats
 ) -> None:
@@ -106,7 +146,8 @@ def _branch_lengths(
     for place in range(len(leaves)):
         leaves[place], born[place], length[place] = 1, 0.0, 0.0
     for left in range(len(leaves) - 1, 0, -1):
-        lot = uniforms[left] * (left + 1)  # Its whole part picks one lineage, the rest the other.
+        # Its whole part picks one lineage, the rest the other.
+        lot = uniforms[np.uint64(len(leaves) + left)] * (left + 1)
         first = int(lot)
         second = int((lot - first) * left)
         one, other = np.uint64(first), np.uint64(second + (second >= first))
@@ -119,6 +160,7 @@ def _branch_lengths(
 
 
 @inlined
+@cell
 def _poisson_quantile(level: float, expected: float) -> float:
     """For a small mean, at which NumPy would draw a number for each event."""
     if expected == 0:
@@ -130,3 +172,30 @@ def _poisson_quantile(level: float, expected: float) -> float:
         term *= expected / count
         level -= term
     return count
+
+
+@inlined
+@cell
+def _poisson(state: Array, expected: float) -> Any:
+    """`rng.poisson` for a large mean: transformed rejection with a squeeze (Hoermann 1993)."""
+    b = 0.931 + 2.53 * np.sqrt(expected)
+    a = -0.059 + 0.02483 * b
+    while True:
+        u = next_uniform(state) - 0.5
+        v, margin = next_uniform(state), 0.5 - abs(u)
+        count = np.trunc((2 * a / margin + b) * u + expected + 0.43)
+        if margin >= 0.07 and v <= 0.9277 - 3.6224 / (b - 2):
+            return count
+        if count >= 0 and (margin >= 0.013 or v <= margin):
+            hat = np.log(v) + np.log(1.1239 + 1.1328 / (b - 3.4)) - np.log(a / margin**2 + b)
+            if hat <= -expected + count * np.log(expected) - _log_gamma(count + 1):
+                return count
+
+
+@inlined
+@cell
+def _log_gamma(x: float) -> Any:
+    """Stirling's series, good to 1e-12 from 10 on; smaller counts have a chance below 1e-8."""
+    y = 1 / (x * x)
+    series = 1 / 12 - y * (1 / 360 - y * (1 / 1260 - y / 1680))
+    return series / x + 0.5 * np.log(2 * np.pi) + (x - 0.5) * np.log(x) - x

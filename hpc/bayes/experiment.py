@@ -27,7 +27,7 @@ _INTERIM_SECONDS = 20.0
 
 def run_abc(case: AbcCase, run: Run) -> Summary:
     """Sample, check, and write the results."""
-    assembled, method = assemble(case, run.folder, run.say), case.method
+    assembled, method = assemble(case, run.folder, run.say, run.device), case.method
     problem, predictive, calibration = assembled.problem, None, None
     if case.table:
         with ReferenceTable(case.table, problem, case.seed, case.format) as table:
@@ -36,9 +36,9 @@ def run_abc(case: AbcCase, run: Run) -> Summary:
             posterior, timings = infer(table, method), {}
         run.begin()
     else:
-        with journalled(
-            run, assembled.identity, "The model's files or the observed data"
-        ) as options:
+        inputs = "The model's files or the observed data"
+        inputs += ", or a batched model's device," * case.batched
+        with journalled(run, assembled.identity, inputs) as options:
             with open_pool(problem, method, run.workers, **options) as pool:
                 watcher = _Watcher(run)
                 source = Simulations(

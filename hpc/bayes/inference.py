@@ -22,6 +22,7 @@ from hpc.bayes.smc import smc
 from hpc.bayes.sources import Simulations, Source
 from hpc.bayes.summaries import Summary
 from hpc.jobs.casefile import checked
+from hpc.runtime.device import DeviceName
 from hpc.runtime.errors import InputError, RunError
 from hpc.runtime.pool import Pool
 from hpc.runtime.worker import Limits
@@ -38,6 +39,7 @@ def abc(
     distance: str | Callable[[Floats, Floats], float] = "euclidean",
     seed: int = 0,
     workers: int | None = None,
+    device: DeviceName = "cpu",
     keep_simulations: str | Path | None = None,
     table: str | Path | None = None,
     **options: Any,
@@ -54,14 +56,14 @@ def abc(
         distance: "euclidean", "wasserstein", "kl", or `function(simulated, observed)`.
         seed: The same seed gives the same samples on any workers.
         workers: See `hpc.runtime.pool.Pool`.
+        device: Where a `Batched` function or a bundled model runs.
         keep_simulations: A new file for every simulation's parameters and summaries.
         table: Such a file, to take simulations from in place of running any.
         options: The keys of `Method`, such as sampler, keep and simulations.
     """
     method = checked(Method, options)
-    problem = pose(
-        Simulator() if table and not model else model, prior, observed, summary, distance, method
-    )
+    simulator = Simulator() if table and not model else as_simulator(model)
+    problem = pose(simulator.on(device), prior, observed, summary, distance, method)
     if table:
         with ReferenceTable(Path(table), problem, seed) as source:
             return infer(source, method)
@@ -101,7 +103,8 @@ def pose(
 
 def open_pool(problem: Problem, method: Method, workers: int | None, **options: Any) -> Pool[Bench]:
     """A pool whose workers simulate the problem."""
-    limits = Limits(method.cpus, method.time_limit, problem.simulator.isolated)
+    simulator = problem.simulator
+    limits = Limits(method.cpus, method.time_limit, simulator.isolated, simulator.device == "gpu")
     return Pool(functools.partial(Bench, problem), workers, limits=limits, **options)
 
 

@@ -6,6 +6,7 @@ from hpc.bayes.case import AbcCase
 from hpc.jobs.job import Estimate, Job, Resources, Summary
 from hpc.jobs.run import Run
 from hpc.runtime.errors import InputError
+from hpc.runtime.worker import Limits
 
 _BYTES_A_SAMPLE = 200
 """With some twenty parameters and summaries."""
@@ -25,8 +26,9 @@ def _draw(folder: Path) -> list[Path]:
 
 
 def _estimate(case: AbcCase, resources: Resources) -> Estimate:
-    if resources.device != "cpu":
-        raise InputError("abc runs on CPUs only. Leave --device out.")
+    if resources.device == "gpu" and case.table:
+        raise InputError("With a table nothing is simulated. Leave out --device gpu.")
+    Limits(seconds=case.time_limit, gpu=resources.device == "gpu").check()
     count = 0 if case.table else case.simulations or case.likely_simulations
     # The cost of a user's model is not known before it has run.
     each = _BUNDLED_SECONDS if case.model in ("normal", "coalescent") else 0.0

@@ -8,6 +8,7 @@ from scipy import stats
 
 from hpc.bayes.prior import Dependent, Floats, Law, Prior, inverse_gamma_arguments
 from hpc.bayes.simulators import Bundled, Draws, Outputs
+from hpc.runtime.device import open_device
 from hpc.runtime.normals import task_normals
 
 
@@ -20,8 +21,8 @@ class Normal(Bundled):
 
     def __call__(self, draws: Draws) -> Outputs:
         mean, variance = self.arrays(draws, "mean", "variance")
-        generator, spread = draws.generator, np.sqrt(variance)
-        return task_normals(generator.rng, generator.state, draws.states, mean, spread, self._size)
+        device = open_device(self.device)
+        return task_normals(device, draws.states, mean, np.sqrt(variance), self._size)
 
 
 def normal(rng: np.random.Generator, mean: float, variance: float, size: int = 25) -> Floats:

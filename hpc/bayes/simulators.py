@@ -1,16 +1,18 @@
 """The forms that a simulator may take. Each turns a chunk of parameter draws into data."""
 
 import contextlib
+import copy
 import inspect
 import random
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hpc.bayes.prior import Columns, Prior
+from hpc.runtime.device import DeviceName, open_device
 from hpc.runtime.errors import InputError, Stopped
 from hpc.runtime.failures import Failure
 from hpc.runtime.task_streams import TaskGenerator
@@ -50,6 +52,21 @@ class Simulator:
     """Draws that share a random stream, and are therefore always simulated together."""
     isolated = False
     """Whether it starts programs, which must end when the run does."""
+    device: DeviceName = "cpu"
+    can_use_gpu = False
+
+    def on(self, device: DeviceName) -> Self:
+        """The same model on a device."""
+        if device == self.device:
+            return self
+        if not self.can_use_gpu:
+            raise InputError(
+                "Only the bundled models, and functions of arrays of draws, run on a GPU. Write "
+                "yours for arrays and set batch = 10000, or use --device cpu."
+            )
+        moved = copy.copy(self)
+        moved.device = device
+        return moved
 
     def check(self, prior: Prior) -> None:
         """Refuse a prior whose parameters are not the model's."""
@@ -120,7 +137,12 @@ class Plain(Simulator):
 
 
 class Batched(Plain):
-    """`function(rng, **parameters)` for arrays of `size` draws; the data have a row for each."""
+    """`function(rng, **parameters)` for arrays of `size` draws; the data have a row for each.
+
+    On a GPU the parameters are CuPy arrays, and so is what `rng` draws.
+    """
+
+    can_use_gpu = True
 
     def __init__(
         self,
@@ -135,9 +157,12 @@ class Batched(Plain):
 
     def __call__(self, draws: Draws) -> Outputs:
         draws.generator.state[:] = draws.states[0]
+        device = open_device(self.device)
+        rng = draws.generator.rng if self.device == "cpu" else device.generator(draws.states[0])
+        given = {key: device.send(value) for key, value in (draws.columns | self.constants).items()}
         with _globals_restored():
             _seed_globals(draws.states[0])
-            data = self.function(draws.generator.rng, **draws.columns, **self.constants)
+            data = self.function(rng, **given)
         named = isinstance(data, Mapping)
         for part in data.values() if named else [data]:
             if np.shape(part)[:1] != (len(draws),):
@@ -145,11 +170,14 @@ class Batched(Plain):
                     f"The batched model returned the shape {np.shape(part)} for {len(draws)} "
                     "draws. Its first axis must be the draws."
                 )
-        return {key: np.asarray(part) for key, part in data.items()} if named else np.asarray(data)
+        fetch = device.to_host
+        return {key: fetch(part) for key, part in data.items()} if named else fetch(data)
 
 
 class Bundled(Plain):
     """A model whose own compiled loop does many draws. Its function only names the parameters."""
+
+    can_use_gpu = True
 
     def prepare(self, nothing: Draws) -> None:
         self(nothing)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpc.runtime.device import Device
-from hpc.runtime.kernels import Array, cell
+from hpc.runtime.kernels import Array, atomic_add, cell
 
 LINE_BITS = 6
 LINE = 1 << LINE_BITS
@@ -33,6 +33,8 @@ class Census(NamedTuple):
     bundle_bits: int
     """A bundle has 2**bundle_bits sites."""
     tile_sites: int
+    cached_sites: int
+    """The largest tile that is worth reading into the cache."""
     sink: Array
     """Where `warm` leaves what it read, or the compiler would drop the reading."""
 
@@ -59,6 +61,7 @@ def empty_census(device: Device, tiles: int, sites: int, groups: int) -> Census:
         device.zeros((groups, tiles), np.int32),
         bits,
         room,
+        0 if device.concurrent else _CACHED_SITES,
         device.zeros((1,), np.int64),
     )
 
@@ -71,10 +74,10 @@ def lanes(values: NDArray[Any]) -> NDArray[np.uint64]:
 
 @cell
 def count(census: Census, tile: int, site: int, group: int, change: int) -> None:
-    """Note that a site has joined (+1) or left (-1) a group."""
-    census.in_line[site >> LINE_BITS, group] += change
-    census.in_bundle[site >> census.bundle_bits, group] += change
-    census.in_tile[group, tile] += change
+    """Note that a site has joined (+1) or left (-1) a group. Its tile may be another thread's."""
+    atomic_add(census.in_line, (site >> LINE_BITS, group), change)
+    atomic_add(census.in_bundle, (site >> census.bundle_bits, group), change)
+    atomic_add(census.in_tile, (group, tile), change)
 
 
 @cell
@@ -85,7 +88,8 @@ def warm(census: Census, tile: int, searches: float) -> None:
     most a few loads for each search, however large the tile.
     """
     lines, groups = census.tile_sites >> LINE_BITS, census.in_tile.shape[0]
-    if searches * _LOADS_A_SEARCH * LINE < lines * groups or census.tile_sites > _CACHED_SITES:
+    too_large = census.tile_sites > census.cached_sites
+    if searches * _LOADS_A_SEARCH * LINE < lines * groups or too_large:
         return
     seen = 0
     for line in range(tile * lines, (tile + 1) * lines, max(1, LINE // groups)):

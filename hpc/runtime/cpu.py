@@ -60,6 +60,12 @@ class Cpu(Device):
         limit: AbstractContextManager[object] = _blas().limit(limits=1)
         return limit
 
+    def synchronise(self) -> None:
+        """Launches return when they are done."""
+
+    def generator(self, seed: Any) -> Any:
+        return np.random.default_rng(seed)
+
 
 @cache
 def _blas() -> Any:

@@ -1,6 +1,7 @@
 """Who does a pool's batches: this process alone, or Ray actors."""
 
 import contextlib
+import math
 import sys
 import time
 from collections import deque
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from hpc.runtime.actor import Actor, interrupt
-from hpc.runtime.errors import RunError
+from hpc.runtime.errors import InputError, RunError
 from hpc.runtime.ray_session import ray_session
 from hpc.runtime.worker import Call, Done, Limits, Worker
 
@@ -62,6 +63,23 @@ class _Member:
         return self.starting or (self.orders[0][0] if self.orders else None)
 
 
+def _places(
+    nodes: list[dict[str, float]], limits: Limits, workers: int | None, most: int
+) -> tuple[int, float]:
+    """How many actors, and each one's share of a GPU. Ray shows an actor that GPU alone."""
+    room = [int(node.get("CPU", 0) // limits.cpus) for node in nodes]
+    if not limits.gpu:
+        return min(most, workers or max(1, sum(room))), 0
+    cards = sum(min(int(node.get("GPU", 0)), n) for node, n in zip(nodes, room, strict=True))
+    if not cards:
+        raise InputError(
+            f"No node of the Ray cluster has a GPU and {limits.cpus} CPUs. Add one, or use "
+            "--device cpu."
+        )
+    size = min(most, workers or cards)
+    return size, math.floor(1e4 / math.ceil(size / cards)) / 1e4  # Ray counts in such parts.
+
+
 class RayActors:
     """Actors that each build the state once. One that dies is replaced, and its batches redone."""
 
@@ -71,11 +89,11 @@ class RayActors:
             import ray
 
             self._ray: Any = ray
-            nodes = [node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"]]
-            self.size = min(most, workers or max(1, sum(int(n // limits.cpus) for n in nodes)))
+            nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+            self.size, gpus = _places(nodes, limits, workers, most)
             self.replaced = self._failed_starts = 0
             self._limits, self._build = limits, self._ray.put(build)
-            self._class = self._ray.remote(num_cpus=limits.cpus)(Actor)
+            self._class = self._ray.remote(num_cpus=limits.cpus, num_gpus=gpus)(Actor)
             self._members = [self._hire() for _ in range(self.size)]
             self._again: deque[Order] = deque()
             self._sent: tuple[Call | None, bytes] = (None, b"")

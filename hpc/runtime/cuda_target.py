@@ -3,6 +3,8 @@
 Nothing here needs a GPU, so the generated source can be compiled and checked anywhere.
 """
 
+import ast
+import contextlib
 import itertools
 import math
 import warnings
@@ -20,6 +22,17 @@ from cupyx.jit import _compile, _cuda_typerules, _cuda_types, _internal_types
 from hpc.runtime.kernels import Kernel, atomic_add, clone, is_cell, used_globals
 
 ENTRY = "launch"
+# CUDA adds atomically neither to signed 64-bit integers nor to bytes.
+_ATOMICS = """
+template <class T> __device__ T add_atomically(T* at, T more) { return atomicAdd(at, more); }
+inline __device__ long long add_atomically(long long* at, long long more) {
+  return atomicAdd((unsigned long long*)at, (unsigned long long)more);
+}
+inline __device__ unsigned char add_atomically(unsigned char* at, unsigned char more) {
+  int lane = (unsigned long long)at & 3;
+  return atomicAdd((unsigned*)(at - lane), (unsigned)(signed char)more << 8 * lane) >> 8 * lane;
+}
+"""
 
 
 class CudaSource(NamedTuple):
@@ -53,37 +66,51 @@ class _Record(_cuda_types.Tuple):  # type: ignore[misc]
         return hash(str(self))
 
 
-def argument_type(value: Any, real: np.dtype[Any]) -> Any:
-    """The CUDA type of an argument. Floats take the device's precision, and ints 32 bits."""
+class _AtomicAdd(_internal_types.BuiltinFunc):  # type: ignore[misc]
+    """`kernels.atomic_add`, for more types than CuPy's own."""
+
+    def call(self, env: Any, array: Any, index: Any, value: Any) -> Any:
+        target = _compile._indexing(array, index, env)
+        more = _internal_types.Data.init(value, env).code
+        env.generated.add_code(_ATOMICS)
+        code = f"add_atomically(&{target.code}, ({target.ctype})({more}))"
+        return _internal_types.Data(code, target.ctype)
+
+
+def argument_type(value: Any, real: np.dtype[Any], wide: bool) -> Any:
+    """The CUDA type of an argument. Floats take the device's precision."""
     if isinstance(value, tuple):
-        parts = [argument_type(part, real) for part in value]
+        parts = [argument_type(part, real, wide) for part in value]
         return _Record(parts, getattr(value, "_fields", ()))
-    if isinstance(value, np.ndarray | cupy.ndarray):
+    if getattr(value, "ndim", 0):
         # Ghost cells lie outside a view, so leave room below the limit of 32-bit offsets.
         span = sum((size + 4) * step for size, step in zip(value.shape, value.strides, strict=True))
         return _cuda_types.CArray(value.dtype, value.ndim, False, span < 2**31)
-    return _cuda_types.Scalar(scalar(value, real).dtype)
+    return _cuda_types.Scalar(scalar(value, real, wide).dtype)
 
 
-def scalar(value: Any, real: np.dtype[Any]) -> Any:
+def scalar(value: Any, real: np.dtype[Any], wide: bool) -> Any:
     """A number as the type that kernels give it."""
     if isinstance(value, float):
         return real.type(value)
     if isinstance(value, bool | np.generic):
         return np.asarray(value)[()]
-    return np.int32(value) if abs(value) < 2**31 else np.int64(value)
+    return np.int32(value) if abs(value) < 2**31 and not wide else np.int64(value)
 
 
 @cache
 def cuda_source(kernel: Kernel, real: np.dtype[Any], types: tuple[Any, ...]) -> CudaSource:
     """Transpile a kernel for arguments of these types, and add its entry point."""
-    index = _Record([_cuda_types.int32] * 3, ())
+
+    def type_of(_: str, value: Any) -> Any:
+        return argument_type(value, real, kernel.wide)
+
+    index = type_of("numpy", (0, 0, 0))
     with (
         warnings.catch_warnings(),
         mock.patch.object(_cuda_types.Tuple, "__hash__", lambda kind: hash(str(kind))),
-        mock.patch.object(
-            _cuda_typerules, "get_ctype_from_scalar", lambda _, value: argument_type(value, real)
-        ),
+        mock.patch.object(_cuda_typerules, "get_ctype_from_scalar", type_of),
+        _wide_integers() if kernel.wide else contextlib.nullcontext(),
     ):
         warnings.filterwarnings("ignore", "Decorator .* may not supported")
         result = _compile.transpile(
@@ -93,17 +120,50 @@ def cuda_source(kernel: Kernel, real: np.dtype[Any], types: tuple[Any, ...]) -> 
     return CudaSource(f"#include <cupy/carray.cuh>\n{result.code}\n{entry}", result.options)
 
 
+def _wide_integers() -> Any:
+    """Give integers numba's rules: widened when loaded, cut when stored, and never constants."""
+    expression, statement = _compile._transpile_expr, _compile._transpile_stmt
+    cast, int64 = _compile._astype_scalar, _cuda_types.Scalar(np.int64)
+
+    def is_integer(kind: Any) -> bool:
+        return isinstance(kind, _cuda_types.Scalar) and kind.dtype.kind in "iu"
+
+    def widened(node: Any, env: Any) -> Any:
+        value = expression(node, env)
+        loaded = isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load)
+        kind = getattr(value, "ctype", None)
+        if loaded and is_integer(kind) and value.ctype.dtype != np.uint64:
+            return _internal_types.Data(f"({int64})({value.code})", int64)
+        return value
+
+    def cut(value: Any, kind: Any, casting: str, env: Any) -> Any:
+        both = is_integer(kind) and is_integer(getattr(value, "ctype", None))
+        return cast(value, kind, "unsafe" if both else casting, env)
+
+    def variable(node: Any, outermost: bool, env: Any) -> Any:
+        """CuPy would take `total = 0` for a constant, and refuse to add to it."""
+        if not isinstance(node, ast.Assign | ast.AnnAssign):
+            return statement(node, outermost, env)
+        (target,) = node.targets if isinstance(node, ast.Assign) else [node.target]
+        value = _internal_types.Data.init(widened(node.value, env), env)
+        return _compile._transpile_assign_stmt(target, env, value, outermost)
+
+    return mock.patch.multiple(
+        _compile, _transpile_expr=widened, _astype_scalar=cut, _transpile_stmt=variable
+    )
+
+
 @cache
 def _bind(function: FunctionType) -> Any:
     names: dict[str, Any] = {"abs": cupy.abs}
     for name, value in used_globals(function).items():
         if value is atomic_add:
-            names[name] = jit.atomic_add
-        elif is_cell(value):
+            names[name] = _AtomicAdd()
+        elif is_cell(value := getattr(value, "py_func", value)):
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", FutureWarning)  # cupyx.jit is "experimental"
                 names[name] = jit.rawkernel(mode="numpy", device=True)(_bind(value))
-        elif value is math:
+        elif value is math or value is np:
             names[name] = cupy
     return clone(function, names)
 
@@ -138,6 +198,8 @@ def _entry_point(function: str, along: int | None, types: tuple[Any, ...]) -> st
 def launch_shape(along: int | None, box: tuple[int, int, int]) -> tuple[tuple[int, ...], ...]:
     """The grid and the block, as (x, y, z), that cover a box of (planes, rows, columns)."""
     threads = {None: (2, 4, 32), 0: (1, 4, 32), 1: (4, 1, 32), 2: (4, 32, 1)}[along]
+    if along != 2 and box[1] == 1:  # Idle warps would hold on to their registers.
+        threads = threads[0], 1, threads[2]
     blocks = [
         1 if axis == along else min(math.ceil(size / each), 65535)
         for axis, (size, each) in enumerate(zip(box, threads, strict=True))

@@ -1,6 +1,7 @@
 """Where arrays live and kernels run: what the CPU and the GPU have in common."""
 
 import math
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -19,6 +20,8 @@ Launch: TypeAlias = Callable[..., None]
 # A block of a dozen fields of this many bytes stays in one core's share of the last-level cache,
 # and is long enough to hide the cost of launching it from Python.
 BLOCK_BYTES = 384 * 1024
+# An mpiexec inside a Slurm allocation passes on Slurm's variable too, so that comes last.
+_LOCAL_RANKS = ("OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID")
 
 
 class Device(ABC):
@@ -26,6 +29,8 @@ class Device(ABC):
 
     xp: Any
     """The array library: NumPy or CuPy."""
+    concurrent = False
+    """Whether the indices of a box are visited at the same time."""
 
     def __init__(self, precision: DTypeLike) -> None:
         self.real: np.dtype[Any] = np.dtype(precision)
@@ -65,6 +70,20 @@ class Device(ABC):
     def exclusive(self) -> AbstractContextManager[object]:
         """A context in which libraries use this device alone, and start no threads of their own."""
 
+    @abstractmethod
+    def synchronise(self) -> None:
+        """Wait until all that was launched is done."""
+
+    @abstractmethod
+    def generator(self, seed: Any) -> Any:
+        """Random numbers that are made on this device, by the methods of NumPy's `Generator`."""
+
+    def send(self, values: Any) -> Any:
+        """A host array, or a tuple that holds some, on this device; the CPU makes no copy."""
+        if isinstance(values, tuple):
+            return getattr(values, "_make", tuple)(map(self.send, values))
+        return self.xp.asarray(values) if isinstance(values, np.ndarray) else values
+
     def array(self, values: Any) -> Array:
         """A contiguous copy of host values, on this device and in its precision."""
         return self.xp.array(values, dtype=self.real, order="C")
@@ -95,6 +114,11 @@ def find_gpus() -> list[tuple[str, int]]:
             f"CuPy finds no usable GPU ({error}). Use a node that has one, or --device cpu."
         ) from None
     return [(card["name"].decode(), card["totalGlobalMem"]) for card in cards]
+
+
+def launched_local_rank() -> int:
+    """This process's place on its node by the launcher's word, which needs no communication."""
+    return int(next(filter(None, map(os.environ.get, _LOCAL_RANKS)), 0))
 
 
 def open_device(name: DeviceName, precision: DTypeLike = "float64", local_rank: int = 0) -> Device:

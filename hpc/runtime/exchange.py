@@ -1,6 +1,8 @@
 """Repeated messages between ranks, through buffers that are set up once."""
 
+import ctypes
 import itertools
+import os
 import weakref
 from typing import Any
 
@@ -8,9 +10,23 @@ import numpy as np
 
 from hpc.runtime.decomposition import extent, share
 from hpc.runtime.device import Device
+from hpc.runtime.errors import InputError
 from hpc.runtime.kernels import Array
 from hpc.runtime.meter import metered
 from hpc.runtime.ranks import Ranks, mpi
+
+CUDA_AWARE = "HPC_CUDA_AWARE_MPI"
+
+
+def mpi_reaches(device: Device) -> bool:
+    """Whether MPI may be given this device's arrays. If not, messages pass through the host."""
+    if device.xp is np:
+        return True
+    if (told := os.environ.get(CUDA_AWARE, "")) not in ("", "0", "1"):
+        raise InputError(f"{CUDA_AWARE} = {told!r} must be 1, 0, or unset to ask the MPI library.")
+    # Open MPI and MPICH both have this extension; mpi4py has no name for it.
+    query = getattr(ctypes.CDLL(mpi().__file__), "MPIX_Query_cuda_support", None)
+    return told == "1" if told else bool(query and query())
 
 
 class Shift:
@@ -19,12 +35,12 @@ class Shift:
     def __init__(self, device: Device, ring: Ranks, shape: tuple[int, ...], direction: int) -> None:
         self._device, self._sent = device, int(ring.size > 1)
         self._requests = []
+        self._staged = ring.size > 1 and not mpi_reaches(device)
         if ring.size == 1:
             self._outgoing = self._incoming = device.zeros(shape)
-            self._fetch = device.xp.asarray
             return
-        self._outgoing, self._incoming = np.zeros(shape, device.real), np.zeros(shape, device.real)
-        self._fetch = device.to_host
+        zeros = np.zeros if self._staged else device.zeros
+        self._outgoing, self._incoming = zeros(shape, device.real), zeros(shape, device.real)
         tag = 1 + direction
         self._requests = [
             ring.comm.Recv_init(self._incoming, (ring.rank - direction) % ring.size, tag),
@@ -35,7 +51,9 @@ class Shift:
     def send(self, values: Array) -> None:
         """Start sending; `values` may have fewer planes than the buffer, and may then change."""
         with metered("halo", self._sent, self._sent * self._outgoing.nbytes):
-            self._outgoing[: len(values)] = self._fetch(values)
+            self._outgoing[: len(values)] = self._device.to_host(values) if self._staged else values
+            if self._requests:  # MPI does not wait for the copies to and from its buffers.
+                self._device.synchronise()
             for request in self._requests:
                 request.Start()
 
@@ -63,7 +81,7 @@ class Transpose:
         self._device, self._ranks = device, ranks
         self.before = self.after = part(axes[0])
         if ranks.size > 1:
-            self.after = part(axes[1])
+            self.after, self._staged = part(axes[1]), not mpi_reaches(device)
             self._before = _Parcels(device, ranks, self.before, axes[1])
             self._after = _Parcels(device, ranks, self.after, axes[0])
 
@@ -82,11 +100,13 @@ class Transpose:
         with metered("transpose", self._ranks.size - 1, sum(source.layout[0]) * flat.itemsize):
             for piece, parcel in source.copies:
                 parcel[...] = piece
-            staged = flat if isinstance(flat, np.ndarray) else np.empty(flat.shape, flat.dtype)
-            sent = device.to_host(source.flat)
-            self._ranks.comm.Alltoallv([sent, source.layout], [staged, target.layout])
-            if staged is not flat:
-                flat[...] = device.xp.asarray(staged)
+            sent, received = source.flat, flat
+            if self._staged:
+                sent, received = device.to_host(sent), np.empty(flat.shape, flat.dtype)
+            device.synchronise()
+            self._ranks.comm.Alltoallv([sent, source.layout], [received, target.layout])
+            if self._staged:
+                flat[...] = device.send(received)
             for piece, parcel in target.copies:
                 piece[...] = parcel
             target.own[...] = source.own

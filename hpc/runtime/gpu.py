@@ -25,6 +25,7 @@ class Gpu(Device):
     """One of the node's GPUs, chosen by the rank's place on the node."""
 
     xp = cupy
+    concurrent = True
 
     def __init__(self, precision: DTypeLike, local_rank: int) -> None:
         super().__init__(precision)
@@ -38,17 +39,19 @@ class Gpu(Device):
         return np.asarray(cupy.asnumpy(array))
 
     def bind(self, kernel: Kernel, shape: Index, *arguments: Any) -> Launch:
-        fixed, entry = self._flatten(arguments), None
+        fixed, entry = self._flatten(arguments, kernel), None
 
         def launch(planes: range, *rest: Any) -> None:
             nonlocal entry
             if entry is None:
-                types = tuple(argument_type(value, self.real) for value in arguments + rest)
-                entry = self.load(cuda_source(kernel, self.real, types))
-            box = (len(planes), shape[1], shape[2])
-            if all(box):
-                limits = self._flatten((planes.start, planes.stop, shape[1], shape[2]))
-                entry(*launch_shape(kernel.along, box), limits + fixed + self._flatten(rest))
+                types = argument_type(arguments + rest, self.real, kernel.wide).types
+                entry = self.load(cuda_source(kernel, self.real, tuple(types)))
+            values = fixed + self._flatten(rest, kernel)
+            # Only the end of a launch makes all threads wait for each other.
+            for part in [range(n, n + 1) for n in planes] if kernel.lockstep else [planes]:
+                if all(box := (len(part), shape[1], shape[2])):
+                    limits = tuple(map(np.int32, (part.start, part.stop, shape[1], shape[2])))
+                    entry(*launch_shape(kernel.along, box), limits + values)
 
         return launch
 
@@ -83,11 +86,34 @@ class Gpu(Device):
         card: AbstractContextManager[object] = self._card
         return card
 
-    def _flatten(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    def synchronise(self) -> None:
+        self._card.synchronize()
+
+    def generator(self, seed: Any) -> Any:
+        return _Generator(self.xp.random, seed)
+
+    def _flatten(self, arguments: tuple[Any, ...], kernel: Kernel) -> tuple[Any, ...]:
         return tuple(
-            leaf if isinstance(leaf, self.xp.ndarray) else scalar(leaf, self.real)
+            leaf if isinstance(leaf, self.xp.ndarray) else scalar(leaf, self.real, kernel.wide)
             for leaf in leaves(arguments)
         )
+
+
+class _Generator:
+    """CuPy's `Generator` lacks many of NumPy's methods, `normal` too; its `RandomState` has them.
+
+    CuPy's global generator is seeded as well, for code that draws from that.
+    """
+
+    def __init__(self, random: Any, seed: Any) -> None:
+        newer, older, shared = np.random.SeedSequence(seed).generate_state(3, np.uint64).tolist()
+        self._newer = cache(lambda: random.default_rng(newer))
+        self._older = cache(lambda: random.RandomState(older))
+        self._kind = random.Generator
+        random.seed(shared)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._newer() if hasattr(self._kind, name) else self._older(), name)
 
 
 @cache

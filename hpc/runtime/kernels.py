@@ -29,9 +29,14 @@ def cell(function: _Function) -> _Function:
 
 
 @cell
-def atomic_add(array: Array, index: Any, value: Real) -> None:
-    """`array[index] += value`, where other indices of the box may add to the same element."""
-    array[index] += value
+def atomic_add(array: Array, index: Any, value: Real) -> Any:
+    """`array[index] += value`, where other indices of the box may add to the same element.
+
+    Returns the element as it was just before. Bytes must stay within 0 to 255.
+    """
+    before = array[index]
+    array[index] = before + value
+    return before
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,8 @@ class Kernel:
     writes: tuple[str, ...]
     along: int | None
     reach: int
+    lockstep: bool
+    wide: bool
 
     @cached_property
     def parameters(self) -> list[str]:
@@ -50,7 +57,11 @@ class Kernel:
 
 
 def kernel(
-    *writes: str, along: int | None = None, reach: int = 0
+    *writes: str,
+    along: int | None = None,
+    reach: int = 0,
+    lockstep: bool = False,
+    wide: bool = False,
 ) -> Callable[[Callable[..., None]], Kernel]:
     """Declare a kernel.
 
@@ -59,8 +70,13 @@ def kernel(
         along: An axis whose indices are visited in ascending order, for sums and recurrences.
             Indices along the other axes may be visited in any order, or all at once.
         reach: How many planes (axis 0) to either side of its own a cell reads.
+        lockstep: Whether a plane must be complete before any index of the next one starts.
+        wide: Whether all integers need 64 bits, as on the CPU. A GPU otherwise computes with 32,
+            or with as few as an array's elements have.
     """
-    return lambda function: Kernel(cast(FunctionType, function), writes, along, reach)
+    return lambda function: Kernel(
+        cast(FunctionType, function), writes, along, reach, lockstep, wide
+    )
 
 
 def is_cell(value: object) -> bool:

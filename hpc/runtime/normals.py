@@ -1,47 +1,98 @@
 """Normal values for many tasks at once: those of `rng.normal` on each one's stream, but faster.
 
-NumPy reaches its generator through a pointer, and branches on each value's sign. Here the common
-case of its ziggurat runs on SFC64 in registers, and only the rare rest is left to NumPy's code.
+NumPy reaches its generator through a pointer, and branches on each value's sign. Here its ziggurat
+(Marsaglia and Tsang 2000) runs on SFC64 in registers, on either device.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba.np.random._constants import ki_double, wi_double
+from numba.np.random import _constants
 from numpy.typing import NDArray
 
-from hpc.runtime.compiled import compiled
-from hpc.runtime.task_streams import advanced
+from hpc.runtime.compiled import lean
+from hpc.runtime.device import Device
+from hpc.runtime.kernels import Array, Index, cell, kernel
+from hpc.runtime.task_streams import advanced, next_uniform
 
-_LIMITS = np.tile(ki_double, 2)
-_WIDTHS = np.concatenate([wi_double, -wi_double])
-"""Indexed by a layer's eight bits and the sign bit above them."""
 _Word = np.uint64
+_TAIL, _INVERSE_TAIL = _constants.ziggurat_nor_r, _constants.ziggurat_nor_inv_r
 
 
-@compiled
+class _Layers(NamedTuple):
+    """Indexed by a layer's eight bits and the sign bit above them."""
+
+    limits: Array
+    widths: Array
+    densities: Array
+
+
+_LAYERS = _Layers(
+    np.tile(_constants.ki_double, 2),
+    np.concatenate([_constants.wi_double, -_constants.wi_double]),
+    np.tile(_constants.fi_double, 2),
+)
+
+
 def task_normals(
-    rng: Any,
-    state: NDArray[np.uint64],
+    device: Device,
     states: NDArray[np.uint64],
     mean: NDArray[np.float64],
     spread: NDArray[np.float64],
     size: int,
 ) -> NDArray[np.float64]:
-    """[task, value], given a `TaskGenerator`'s two parts and the tasks' states."""
-    values = np.empty((len(states), size))
+    """[task, value], given the tasks' states."""
+    values = device.xp.empty((len(states), size))
+    arguments = values, *device.send((states.copy(), mean, spread, _LAYERS))
+    if device.concurrent:
+        device.run(_all_at_once, (1, 1, len(states)), *arguments)
+    else:  # Kernels would reorder the arithmetic, and so lose NumPy's last bits.
+        _in_turn(*arguments)
+    return device.to_host(values)
+
+
+@lean
+def _in_turn(values: Array, states: Array, mean: Array, spread: Array, layers: _Layers) -> None:
     for task in range(len(states)):
-        a, b, c, counter = states[task, 0], states[task, 1], states[task, 2], states[task, 3]
-        centre, scale = mean[task], spread[task]
-        for place in range(size):
-            bits = a + b + counter
-            layer, height = bits & _Word(511), (bits >> _Word(9)) & _Word(2**52 - 1)
-            if height < _LIMITS[layer]:
-                standard = np.int64(height) * _WIDTHS[layer]
-                a, b, c, counter = advanced(a, b, c, counter)
-            else:
-                state[0], state[1], state[2], state[3] = a, b, c, counter
-                standard = rng.standard_normal()
-                a, b, c, counter = state[0], state[1], state[2], state[3]
-            values[task, place] = centre + scale * standard
-    return values
+        _fill(values[task], states[task], mean[task], spread[task], layers)
+
+
+@kernel("values", "states", wide=True)
+def _all_at_once(
+    at: Index, values: Array, states: Array, mean: Array, spread: Array, layers: _Layers
+) -> None:
+    _fill(values[at[2]], states[at[2]], mean[at[2]], spread[at[2]], layers)
+
+
+@lean
+@cell
+def _fill(values: Array, state: Array, centre: float, scale: float, layers: _Layers) -> None:
+    a, b, c, counter = state[0], state[1], state[2], state[3]
+    place = 0
+    while place < len(values):
+        bits = a + b + counter
+        layer, height = bits & _Word(511), (bits >> _Word(9)) & _Word(2**52 - 1)
+        standard = np.int64(height) * layers.widths[layer]
+        a, b, c, counter = advanced(a, b, c, counter)
+        if height >= layers.limits[layer]:
+            state[0], state[1], state[2], state[3] = a, b, c, counter
+            standard = _at_the_edge(state, np.int64(layer), np.int64(height), standard, layers)
+            a, b, c, counter = state[0], state[1], state[2], state[3]
+            if np.isnan(standard):
+                continue
+        values[_Word(place)] = centre + scale * standard
+        place += 1
+
+
+@lean
+@cell
+def _at_the_edge(state: Array, layer: int, height: int, value: float, layers: _Layers) -> Any:
+    """The value if it lies under the curve, and NaN if not; for the lowest layer, a tail's."""
+    if layer & 255:
+        low, high = layers.densities[layer], layers.densities[layer - 1]
+        under = (high - low) * next_uniform(state) + low < np.exp(-0.5 * value * value)
+        return value if under else np.nan
+    while True:
+        beyond = -_INVERSE_TAIL * np.log1p(-next_uniform(state))
+        if -2.0 * np.log1p(-next_uniform(state)) > beyond * beyond:
+            return -(_TAIL + beyond) if height & 256 else _TAIL + beyond

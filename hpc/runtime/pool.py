@@ -17,6 +17,7 @@ import cloudpickle
 
 from hpc.runtime.batching import BATCH_SECONDS, Backlog, Pace
 from hpc.runtime.crews import OwnProcess, RayActors
+from hpc.runtime.device import find_gpus
 from hpc.runtime.errors import InputError, RunError, Stopped
 from hpc.runtime.failures import Failure, FailureLog
 from hpc.runtime.ray_session import cluster_at_hand
@@ -47,7 +48,7 @@ class Pool(Generic[State]):
         build: Makes a worker's state: its data and compiled code. It travels once to each actor.
         workers: 1 is this process; more are Ray actors. By default all of a cluster at hand, or
             else this process until the work repays starting Ray on the allocation's cores.
-        limits: Each task's CPUs and time.
+        limits: Each task's CPUs and time, and whether it needs a GPU.
         journal: Keeps the results of calls that have a key, and gives them back on a rerun.
         stop: Says when to raise `Stopped`.
         patient: Whether tasks answer SIGUSR1 with a checkpoint, which a stop then waits for.
@@ -66,6 +67,7 @@ class Pool(Generic[State]):
         most: int = MOST_WORKERS,
     ) -> None:
         check_workers(workers)
+        limits.check()
         self._build, self._limits, self._journal = build, limits, journal
         self._workers = 1 if workers is None and IN_A_POOL in os.environ else workers
         self._stop, self._patient, self._most = stop, patient, most
@@ -206,7 +208,7 @@ class Pool(Generic[State]):
             wanted = cluster_at_hand() if self._workers is None else self._workers > 1
             return self._start(actors if wanted else self._own_process)
         if self._workers is None and isinstance(self._crew, OwnProcess):
-            workers = min(self._cores // self._limits.cpus, self._most)
+            workers = min(self._cores // self._limits.cpus, self._most, self._gpus)
             # Of work that comes in many calls, as much again as was done is likely still to come.
             ahead = min(max(work_left, self.busy_seconds), until - self.elapsed)
             settled = self.busy_seconds > 1 and work_left > BATCH_SECONDS / 4
@@ -221,6 +223,10 @@ class Pool(Generic[State]):
     @functools.cached_property
     def _cores(self) -> int:
         return usable_cores()
+
+    @functools.cached_property
+    def _gpus(self) -> int:
+        return len(find_gpus()) if self._limits.gpu else MOST_WORKERS
 
     def _start(self, make: Callable[[], OwnProcess | RayActors]) -> OwnProcess | RayActors:
         began = time.monotonic()

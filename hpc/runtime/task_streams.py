@@ -12,6 +12,7 @@ from numpy.random.bit_generator import ISeedSequence
 from numpy.typing import NDArray
 
 from hpc.runtime.compiled import compiled, inlined
+from hpc.runtime.kernels import cell
 from hpc.runtime.random import stream
 
 WORDS = 5
@@ -56,6 +57,7 @@ def task_states(key: NDArray[np.uint64], tasks: NDArray[np.int64]) -> NDArray[np
 
 
 @inlined
+@cell
 def advanced(a: Any, b: Any, c: Any, counter: Any) -> tuple[Any, Any, Any, Any]:
     """SFC64's next state. The output of this one is a + b + counter."""
     turned = (c << np.uint64(24)) | (c >> np.uint64(40))
@@ -68,6 +70,16 @@ def advanced(a: Any, b: Any, c: Any, counter: Any) -> tuple[Any, Any, Any, Any]:
 
 
 @inlined
+@cell
+def next_uniform(state: Any) -> Any:
+    """In compiled code, `rng.random()`."""
+    bits = state[0] + state[1] + state[3]
+    state[0], state[1], state[2], state[3] = advanced(state[0], state[1], state[2], state[3])
+    return np.int64(bits >> np.uint64(11)) * 2.0**-53
+
+
+@inlined
+@cell
 def fill_uniform(start: Any, values: Any, state: Any) -> None:
     """In compiled code, `state[:] = start` and `rng.random(out=values)`, but in registers."""
     a, b, c, counter = start[0], start[1], start[2], start[3]

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from hpc.runtime.device import DeviceName
+from hpc.runtime.device import DeviceName, launched_local_rank
 from hpc.runtime.errors import InputError
 from hpc.runtime.extras import require
 
@@ -18,4 +18,6 @@ def torch_device(name: DeviceName) -> "torch.device":
     if name == "gpu" and not torch.cuda.is_available():
         reason = "finds no usable GPU" if torch.version.cuda else "was built without CUDA"
         raise InputError(f"torch {reason}. Use a GPU node and a CUDA build, or --device cpu.")
-    return torch.device("cuda" if name == "gpu" else "cpu")
+    if name == "gpu":
+        return torch.device("cuda", launched_local_rank() % torch.cuda.device_count())
+    return torch.device("cpu")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from hpc.runtime.errors import Stopped
+from hpc.runtime.errors import InputError, Stopped
 from hpc.runtime.failures import Failure
 from hpc.runtime.guard import Guard
 
@@ -29,6 +29,13 @@ class Limits:
     seconds: float | None = None
     isolated: bool = False
     """Run in a process that can be ended, even without a time limit."""
+    gpu: bool = False
+    """Whether each worker needs a GPU."""
+
+    def check(self) -> None:
+        """Isolated tasks run in a fork, in which CUDA does not work."""
+        if self.gpu and (self.isolated or self.seconds is not None):
+            raise InputError("Work on a GPU cannot have a time_limit. Remove it, or use the CPU.")
 
 
 class Done(NamedTuple):
@@ -74,7 +81,7 @@ class Worker(Generic[State]):
 
     def do(self, call: Call, tasks: range, suspicious: bool = False) -> Done:
         """Do a batch. One that is `suspicious` of killing workers has its tasks isolated."""
-        self._suspicious, began = suspicious, time.perf_counter()
+        self._suspicious, began = suspicious and not self._limits.gpu, time.perf_counter()
         return Done(tasks, call.work(self, call.argument, tasks), time.perf_counter() - began)
 
     def close(self) -> None:

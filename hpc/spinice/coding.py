@@ -33,14 +33,14 @@ def encode(
         ]
 
 
-@kernel("census", along=2)
+@kernel("census", wide=True)
 def take_census(at: Index, census: Census, tables: Tables) -> None:
     """Count a site; `at` is (tile, 0, site within the tile)."""
     site = at[0] * census.tile_sites + at[2]
     count(census, at[0], site, tables.group[CODES * (site & 3) + census.codes[site]], 1)
 
 
-@kernel("spins")
+@kernel("spins", wide=True)
 def decode(
     at: Index, spins: Array, layout: Layout, tables: Tables, codes: Array, corner: Index
 ) -> None:

@@ -135,6 +135,8 @@ def _find_paces(at: Index, state: _State, setting: Setting) -> None:
 class DipolarDynamics:
     """See `hpc.spinice.kinetics.Engine`. One rank holds the lattice; `box` is empty on others."""
 
+    most_cycles = MOST_CYCLES
+
     def __init__(self, device: Device, box: Box, setting: Setting, tracers: Tracers) -> None:
         self._device, self.box, self._setting, self._tracers = device, box, setting, tracers
         self.energy_unit = setting.couplings.unit

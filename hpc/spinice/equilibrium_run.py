@@ -37,6 +37,7 @@ class EquilibriumRun:
             moves=case.moves,
             seed=case.seed,
             ranks=run.ranks,
+            device=run.device,
         )
 
     def start(self) -> None:
@@ -48,7 +49,8 @@ class EquilibriumRun:
     def state(self) -> dict[str, Variable]:
         solver, variable = self.solver, self._glossary.variable
 
-        def by_replica(values: Any, *shape: int) -> Distributed:
+        def by_replica(array: Any, *shape: int) -> Distributed:
+            values = solver.device.to_host(array)
             box = solver.held, *[slice(None)] * len(shape)
             return Distributed((solver.occupant.size, *shape), values.dtype, box, values.view)
 
@@ -68,7 +70,7 @@ class EquilibriumRun:
     def restore(self, file: h5py.File) -> None:
         solver = self.solver
         solver.load(list(file["S"][solver.held]))
-        solver.lattices.tally[...] = file["tally"][solver.held]
+        solver.lattices.tally[...] = solver.device.send(file["tally"][solver.held])
         solver.rounds = list(file["rounds"][...])
         solver.occupant = file["occupant"][...]
         solver.flips_at_last_visit = file["flips_at_last_visit"][...]

@@ -4,7 +4,6 @@ import math
 
 from hpc.jobs.job import Estimate, Resources
 from hpc.runtime.census import census_bytes
-from hpc.runtime.errors import InputError
 from hpc.spinice.conditions import Conditions
 from hpc.spinice.equilibrium_case import EquilibriumCase
 from hpc.spinice.kinetics_case import KineticsCase
@@ -32,9 +31,9 @@ def useful_equilibrium_ranks(case: EquilibriumCase, cores: int) -> int:
 
 def estimate_kinetics(case: KineticsCase, resources: Resources) -> Estimate:
     """Memory, disk and core-hours. The last assume equilibrium without a field, and are rough."""
-    _refuse_gpu(resources)
     model, spins = case.model, spin_count(case.cells)
-    tiling = Tiling(case.cells, case.dynamics.tiles(case.cells, model), ranks=resources.ranks)
+    counts = case.dynamics.tiles(case.cells, model, resources.device)
+    tiling, threads = Tiling(case.cells, counts, ranks=resources.ranks), {}
     if model.dipolar:
         lattice = _coupling_bytes(case.cells, model) + 40 * spins
     else:
@@ -47,6 +46,10 @@ def estimate_kinetics(case: KineticsCase, resources: Resources) -> Estimate:
         tiles, sites = math.prod(held), 4 * math.prod(tiling.largest)
         # Reading a state takes two bytes a spin for a while, and writing one takes one.
         lattice = census_bytes(tiles, sites, groups) + 2 * tiles * sites + sites // 4
+        if resources.device == "gpu":
+            # Tags need a bucket for each tetrahedron, and each thread needs tallies.
+            lattice += 2 * tiles * sites * bool(case.output.tracks.count) + 30 * 10**6 + 100 * tiles
+            threads = {"GPU threads": f"{tiles // len(tiling.colours):,} a rank"}
     tracks = case.output.tracks
     records = int(case.end / case.sample_spacing) * _SAMPLE_BYTES
     records += tracks.count * tracks.samples * _TRACK_POINT_BYTES
@@ -62,13 +65,13 @@ def estimate_kinetics(case: KineticsCase, resources: Resources) -> Estimate:
             "tiles": " x ".join(map(str, tiling.counts)),
             "process grid": " x ".join(map(str, tiling.grid)),
             "events": f"about {events:.2g}",
+            **threads,
         },
     )
 
 
 def estimate_equilibrium(case: EquilibriumCase, resources: Resources) -> Estimate:
     """Memory, disk and core-hours."""
-    _refuse_gpu(resources)
     model, spins = case.model, spin_count(case.cells)
     held = math.ceil(case.replicas / resources.ranks)
     records = case.time.end // case.moves.swap_every * case.replicas * _MEASUREMENT_BYTES
@@ -93,8 +96,3 @@ def _flip_rate(temperature: float, model: Model) -> float:
 
 def _coupling_bytes(cells: Cells, model: Model) -> int:
     return spin_count(cells) * (24 + bool(model.dipolar) * (64 * cells[2] + 2000))
-
-
-def _refuse_gpu(resources: Resources) -> None:
-    if resources.device == "gpu":
-        raise InputError("The spin-ice jobs run on CPUs only. Leave out --device gpu.")

@@ -28,15 +28,18 @@ class Windows(NamedTuple):
     length: float
     key: Position
     colours: int
+    tallies: int
+    """Rows of the tally for each cycle: one, or one for each tile that runs at the same time."""
 
 
-@kernel("state", along=0)
+@kernel("state", along=0, lockstep=True, wide=True)
 def run_windows(
     at: Index, state: State, layout: Layout, tables: Tables, windows: Windows, first_cycle: int
 ) -> None:
     """Give a tile its window; `at` is (cycle x colours + colour, 0, its turn in that colour)."""
     cycle = at[0] // windows.colours
     tile = layout.tiles[at[0] % windows.colours, at[2]]
+    row = cycle * windows.tallies + min(at[2], windows.tallies - 1)
     position = branch(branch(windows.key, layout.numbers[tile]), first_cycle + cycle)
     total = _total_rate(state.census, tables, windows.rates, cycle, tile)
     warm(state.census, tile, total * windows.length)
@@ -51,7 +54,7 @@ def run_windows(
         site = _choose(state.census, tables, windows.rates, cycle, tile, total, position)
         position = onward(position)
         if site != _NO_FLIP:
-            flip(state, layout, tables, cycle, tile, site, position)
+            flip(state, layout, tables, row, tile, site, position)
             total = _total_rate(state.census, tables, windows.rates, cycle, tile)
 
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from hpc.runtime.census import Census, count
 from hpc.runtime.counter import Position
-from hpc.runtime.kernels import Array, Index, cell, kernel
+from hpc.runtime.kernels import Array, Index, atomic_add, cell, kernel
 from hpc.spinice.places import SITE_MASK, cell_number, cell_of, lower_cell, place_of
 from hpc.spinice.rates import CODES, Tables
 from hpc.spinice.tally import note_flip
@@ -21,7 +21,7 @@ class State(NamedTuple):
 
     census: Census
     tally: Array
-    """[cycle, column]: the changes in each cycle."""
+    """[row, column]: the changes in each cycle; see `Windows.tallies`."""
     tags: Tags
     outbox: Array
     """How many messages there are for other ranks, and then those."""
@@ -33,7 +33,7 @@ def flip(
     state: State,
     layout: Layout,
     tables: Tables,
-    cycle: int,
+    row: int,
     tile: int,
     site: int,
     position: Position,
@@ -79,7 +79,7 @@ def flip(
     _recount(census, tile, same_cell[2])
     _recount(census, tile, same_cell[3])
 
-    note_flip(state.tally, cycle, alpha, spin, upper, both - upper)
+    note_flip(state.tally, row, alpha, spin, upper, both - upper)
     if state.tags.mask > 0:
         own = cell_of(layout, tile, offset)
         ends = 2 * cell_number(layout, own), 2 * cell_number(layout, lower_cell(own, alpha)) + 1
@@ -98,18 +98,46 @@ def _tell(census: Census, layout: Layout, tables: Tables, at: Index, beta: int, 
 
 @cell
 def _post(state: State, at: Index, beta: int, move: int) -> None:
-    state.outbox[0] += 1
+    slot = atomic_add(state.outbox, 0, 1) + 1
     cell = (((at[0] + 1 << _MESSAGE_BITS) + at[1] + 1) << _MESSAGE_BITS) + at[2] + 1
-    state.outbox[min(state.outbox[0], state.outbox_room)] = (4 * cell + beta) * 8 + move
+    state.outbox[min(slot, state.outbox_room)] = (4 * cell + beta) * 8 + move
 
 
 @kernel("census", along=0)
 def deliver(at: Index, census: Census, layout: Layout, tables: Tables, messages: Array) -> None:
     """Apply a message from another rank, if it is for a spin here."""
-    message = messages[at[0]]
-    beta, cell = (message >> 3) & 3, message >> 5
+    _deliver(census, layout, tables, messages[at[0]])
+
+
+@kernel("places", wide=True)
+def address(at: Index, places: Array, layout: Layout, messages: Array) -> None:
+    """The place of the spin that each message is for; negative if another rank has it."""
+    message = messages[at[2]]
+    places[at[2]] = place_of(layout, _addressed_cell(message)) + ((message >> 3) & 3)
+
+
+@kernel("census", wide=True)
+def deliver_sorted(
+    at: Index, census: Census, layout: Layout, tables: Tables, messages: Array, places: Array
+) -> None:
+    """`deliver` for all spins at once. The thread of a spin's first message takes them all."""
+    number, place = at[2], places[at[2]]
+    if place >= 0 and (number == 0 or places[max(number - 1, 0)] != place):
+        while number < places.shape[0] and places[number] == place:
+            _deliver(census, layout, tables, messages[number])
+            number += 1
+
+
+@cell
+def _deliver(census: Census, layout: Layout, tables: Tables, message: int) -> None:
+    _tell(census, layout, tables, _addressed_cell(message), (message >> 3) & 3, message & 7)
+
+
+@cell
+def _addressed_cell(message: int) -> Index:
+    cell = message >> 5
     i, j = cell >> 2 * _MESSAGE_BITS, (cell >> _MESSAGE_BITS) & _MESSAGE_MASK
-    _tell(census, layout, tables, (i - 1, j - 1, (cell & _MESSAGE_MASK) - 1), beta, message & 7)
+    return i - 1, j - 1, (cell & _MESSAGE_MASK) - 1
 
 
 @cell

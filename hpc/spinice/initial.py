@@ -12,7 +12,7 @@ from hpc.io.store import open_file
 from hpc.jobs.checkpoints import list_checkpoints
 from hpc.runtime.counter import Position, branch, stream_key, uniform
 from hpc.runtime.decomposition import extent
-from hpc.runtime.device import Device
+from hpc.runtime.device import open_device
 from hpc.runtime.errors import InputError
 from hpc.runtime.kernels import Array, Index, kernel
 from hpc.spinice.lattice import AXES, Box, Cells, Spins
@@ -59,7 +59,7 @@ def stored_pattern(path: Path) -> Iterator[Any]:
         yield file["S"]
 
 
-def first_spins(device: Device, cells: Cells, box: Box, pattern: Any, chance: Chance) -> Spins:
+def first_spins(cells: Cells, box: Box, pattern: Any, chance: Chance) -> Spins:
     """The pattern repeated over a box and its ghosts. Zeros get random signs; then some go missing.
 
     Index -1 of the result is a ghost, and so is its last. `pattern` may be an HDF5 dataset.
@@ -75,15 +75,16 @@ def first_spins(device: Device, cells: Cells, box: Box, pattern: Any, chance: Ch
     ]
     spins = _gather(pattern, [index % m for index, m in zip(indices, shape, strict=False)])
     first, second, third = spins.shape[:3]
-    device.run(_leave_to_chance, (first, second, third), spins, tuple(indices), cells, chance)
+    arguments = spins, tuple(indices), cells, chance
+    open_device("cpu").run(_leave_to_chance, (first, second, third), *arguments)
     return spins[1:, 1:, 1:]
 
 
-def tally_of(device: Device, spins: Spins, box: Box) -> NDArray[np.int64]:
+def tally_of(spins: Spins, box: Box) -> NDArray[np.int64]:
     """The tally of a box, from `first_spins`."""
     first, second, third = map(extent, box)
     rows = np.zeros((first, second, COLUMNS), np.int64)
-    device.run(count_all, (first, second, third), spins, rows)
+    open_device("cpu").run(count_all, (first, second, third), spins, rows)
     return np.asarray(rows.sum(axis=(0, 1)))
 
 

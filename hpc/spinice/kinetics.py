@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hpc.runtime.counter import stream_key
-from hpc.runtime.device import open_device
+from hpc.runtime.device import DeviceName, open_device
 from hpc.runtime.errors import InputError
 from hpc.runtime.random import stream
 from hpc.runtime.ranks import Ranks
@@ -19,7 +19,7 @@ from hpc.spinice.kinetics_case import Cooling, Dynamics, Field, KineticsCase, Ou
 from hpc.spinice.lattice import AXES, Box, Cells, Spins, spin_count
 from hpc.spinice.model import Model
 from hpc.spinice.rates import rates_for
-from hpc.spinice.tiled import MOST_CYCLES, TiledDynamics
+from hpc.spinice.tiled import TiledDynamics
 from hpc.spinice.tiling import Tiling
 from hpc.spinice.tracers import Tracers
 
@@ -33,6 +33,8 @@ class Engine(Protocol):
     """The spins of one rank, and the events that flip them."""
 
     box: Box
+    most_cycles: int
+    """In one call of `advance`; the same on all ranks."""
 
     @property
     def energy_unit(self) -> float | None:
@@ -81,6 +83,7 @@ class Kinetics:
         spins: A first S[n1, n2, n3, alpha], repeated if it is smaller. By default it is random.
         tags: How many monopoles `tag_monopoles` may follow.
         ranks: The ranks that share the lattice, each of which must make the same calls.
+        device: Where events run. A GPU needs the decomposed mode.
         start: With False, `load` must be called before anything else.
     """
 
@@ -99,6 +102,7 @@ class Kinetics:
         spins: ArrayLike = RANDOM,
         tags: int = 0,
         ranks: Ranks | None = None,
+        device: DeviceName = "cpu",
         start: bool = True,
     ) -> None:
         model, dynamics = model or Model(), dynamics or Dynamics()
@@ -112,13 +116,14 @@ class Kinetics:
             output=Output(every=every),
         )
         self.cells, self.model, self.every, self._seed = checked.cells, model, every, seed
-        self.ranks, self._device = ranks or Ranks(), open_device("cpu")
+        self.ranks, counts = ranks or Ranks(), dynamics.tiles(self.cells, model, device)
+        local_rank = self.ranks.node.rank
+        self._device = self.ranks.together(lambda: open_device(device, "float64", local_rank))
         self.conditions = Conditions(
             checked.temperatures, cooling or Cooling(), field or Field(), stage
         )
-        counts = dynamics.tiles(self.cells, model)
         self.tiling = Tiling(self.cells, counts, self.ranks.rank, self.ranks.size)
-        self.tracers = Tracers(self._device, self.ranks, self.cells, tags)
+        self.tracers = Tracers(self._device, self.ranks, self.cells, self.tiling.box, tags)
 
         sites = spin_count(self.cells)
         effort = sites * (max(1, sites / _DIPOLAR_SPINS_AN_EVENT) if model.dipolar else 1)
@@ -128,8 +133,8 @@ class Kinetics:
         self._cycles_a_sample = math.ceil(every / longest * (1 - 1e-12))
         self.window = every / self._cycles_a_sample
         cycles = _SPIN_TIME_A_STEP * math.prod(self.tiling.grid) / (effort * self.window)
-        self._cycles_a_step = min(math.ceil(cycles), MOST_CYCLES)
         self.engine = self._engine(dynamics)
+        self._cycles_a_step = min(math.ceil(cycles), self.engine.most_cycles)
 
         self.time, self.steps = 0.0, 0
         """`steps` counts cycles."""
@@ -144,8 +149,8 @@ class Kinetics:
     def load(self, pattern: Any) -> NDArray[np.int64]:
         """Take this rank's spins from a periodic pattern, alone; returns their tally."""
         box, chance = self.engine.box, Chance.of(self._seed, self.model.dilution)
-        spins = first_spins(self._device, self.cells, box, pattern, chance)
-        own = tally_of(self._device, spins, box)
+        spins = first_spins(self.cells, box, pattern, chance)
+        own = tally_of(spins, box)
         own[tally.DIPOLAR_ENERGY] = self.engine.load(spins)
         return own
 

@@ -8,6 +8,7 @@ from pydantic import field_validator, model_validator
 
 from hpc.jobs.formula import check_formula
 from hpc.jobs.model import Case, CheckpointTimes, Formula, InputPath, NonNegative, Positive, Section
+from hpc.runtime.device import DeviceName
 from hpc.runtime.errors import InputError
 from hpc.spinice.lattice import Cells, spin_count
 from hpc.spinice.model import CellCounts, Direction, Model, Temperature
@@ -32,7 +33,7 @@ class Dynamics(Section):
     window: float = pydantic.Field(default=0.25, ge=1e-6, le=2)
     """The longest time for which a tile runs alone, or a changing field or temperature is held."""
 
-    def tiles(self, cells: Cells, model: Model) -> Cells:
+    def tiles(self, cells: Cells, model: Model, device: DeviceName = "cpu") -> Cells:
         """How many tiles lie along each axis: one in all for the exact mode."""
         model.check_size(cells)
         counts = tile_counts(cells, self.tile)
@@ -50,6 +51,14 @@ class Dynamics(Section):
             raise InputError(
                 f"a tile, or the lattice of the exact mode, holds at most {MOST_TILE_SPINS:,} "
                 'spins; use dynamics.mode = "decomposed" with a smaller dynamics.tile'
+            )
+        if device == "gpu" and counts == (1, 1, 1):
+            tiled = (
+                "" if model.dipolar else ', or set dynamics.mode = "decomposed" and a small tile'
+            )
+            raise InputError(
+                "A GPU runs many tiles at once, and the exact mode, which small lattices and the "
+                f"dipolar model use, has only one. Use --device cpu{tiled}."
             )
         return counts
 

@@ -46,6 +46,7 @@ class KineticsRun:
             seed=case.seed,
             tags=wanted.tracks.count,
             ranks=run.ranks,
+            device=run.device,
             start=False,
         )
         self._tracks, self._track_spacing = TrackLog(), wanted.tracks.every or case.sample_spacing

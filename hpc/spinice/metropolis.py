@@ -44,7 +44,7 @@ class Work(NamedTuple):
     loops_taken: Array
 
 
-@kernel("work", along=2)
+@kernel("work", along=2, wide=True)
 def run_sweeps(at: Index, work: Work, couplings: Couplings, baths: Baths, first_sweep: int) -> None:
     """One sweep: an attempt for each spin, then the loops. `at` is (replica, 0, sweep)."""
     replica, lattices = at[0], work.lattices

@@ -13,7 +13,7 @@ SITE_MASK = (1 << TILE_BITS) - 1
 @cell
 def place_of(layout: Layout, at: Index) -> Any:
     """The place of a cell's first spin."""
-    return layout.terms[0, at[0]] + layout.terms[1, at[1]] + layout.terms[2, at[2]]
+    return layout.terms[0, at[0] + 1] + layout.terms[1, at[1] + 1] + layout.terms[2, at[2] + 1]
 
 
 @cell

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hpc.runtime.counter import stream_key
 from hpc.runtime.decomposition import share
-from hpc.runtime.device import open_device
+from hpc.runtime.device import DeviceName, open_device
 from hpc.runtime.errors import InputError
 from hpc.runtime.random import stream
 from hpc.runtime.ranks import Ranks
@@ -33,6 +33,7 @@ class Tempering:
         cells: Primitive cells along each axis.
         temperatures: In J, or in kelvin if the model is dipolar. Results are coldest first.
         ranks: The ranks that share out the replicas, each of which must make the same calls.
+        device: Where sweeps run. A GPU gives each replica one thread.
     """
 
     def __init__(
@@ -45,6 +46,7 @@ class Tempering:
         moves: Moves | None = None,
         seed: int = 0,
         ranks: Ranks | None = None,
+        device: DeviceName = "cpu",
     ) -> None:
         model, field, moves = model or Model(), field or Fields(), moves or Moves()
         given = tuple(np.ravel(temperatures).tolist())
@@ -53,7 +55,9 @@ class Tempering:
             seed=seed, temperatures=given, cells=cells, model=model, time=shortest
         )
         self.cells, self._model, self._moves, self._seed = case.cells, model, moves, seed
-        self._ranks, self._device = ranks or Ranks(), open_device("cpu")
+        self._ranks = ranks or Ranks()
+        local_rank = self._ranks.node.rank
+        self.device = self._ranks.together(lambda: open_device(device, "float64", local_rank))
         self._couplings = couplings_of(self.cells, model)
         self.temperatures, self.strengths = np.array(case.rungs), np.array(field.strengths)
         self._direction = unit(field.direction)
@@ -70,22 +74,22 @@ class Tempering:
         self.held = share(self.occupant.size, self._ranks.size, self._ranks.rank)
         numbers, sites = np.arange(self.occupant.size)[self.held], spin_count(self.cells)
         count = len(numbers)
-        self.lattices = Lattices.empty(self._device, count, self.cells)
+        self.lattices, zeros = Lattices.empty(self.device, count, self.cells), self.device.zeros
         self._work = Work(
             self.lattices,
-            np.zeros((count, sites), np.int32),
-            np.full((count, sites // 2), -1, np.int32),
-            np.zeros((count, moves.swap_every, tally.COLUMNS), np.int64),
-            np.zeros(count, np.int64),
+            zeros((count, sites), np.int32),
+            self.device.xp.full((count, sites // 2), -1, np.int32),
+            zeros((count, moves.swap_every, tally.COLUMNS), np.int64),
+            zeros((count,), np.int64),
         )
         self._baths = Baths(
-            *(np.zeros(count), np.zeros((count, 4)), numbers),
+            *(zeros((count,)), zeros((count, 4)), self.device.send(numbers)),
             short_loops=math.ceil(moves.loops * sites),
             long_loop_every=moves.swap_every if moves.loops and not model.dipolar else 0,
             key=stream_key(seed, "sweeps"),
         )
-        box = count, 1, moves.swap_every
-        self._launch = self._device.bind(run_sweeps, box, self._work, self._couplings, self._baths)
+        box, couplings = (count, 1, moves.swap_every), self.device.send(self._couplings)
+        self._launch = self.device.bind(run_sweeps, box, self._work, couplings, self._baths)
         self._present = self._ranks.together(lambda: self.load([RANDOM] * count))
 
     def load(self, patterns: Sequence[Spins]) -> int:
@@ -94,14 +98,17 @@ class Tempering:
 
         def spins_of(number: int, pattern: Spins) -> Spins:
             chance = Chance.of(self._seed, self._model.dilution, number)
-            return first_spins(self._device, self.cells, box, pattern, chance)
+            return first_spins(self.cells, box, pattern, chance)
 
+        host = open_device("cpu")
+        one = Lattices.empty(host, 1, self.cells)
         for local, pattern in enumerate(patterns):
             spins = spins_of(self.held.start + local, pattern)
-            inner = spins[:-1, :-1, :-1]
-            energy = load(self._device, self.lattices, self._couplings, local, inner)
-            self.lattices.tally[local] = tally_of(self._device, spins, box)
-            self.lattices.tally[local, tally.DIPOLAR_ENERGY] = energy
+            energy = load(host, one, self._couplings, 0, spins[:-1, :-1, :-1])
+            one.tally[0] = tally_of(spins, box)
+            one.tally[0, tally.DIPOLAR_ENERGY] = energy
+            for array, values in zip(self.lattices, one, strict=True):
+                array[local] = self.device.send(values[0])
         if not (present := np.count_nonzero(spins_of(0, RANDOM)[:-1, :-1, :-1])):
             raise InputError("model.dilution leaves no spin on so few cells.")
         return int(present)
@@ -132,12 +139,14 @@ class Tempering:
         """One round: sweeps, a measurement after each, and then swaps."""
         field, rung = np.unravel_index(self.occupant.argsort(axis=None), self.occupant.shape)
         zeeman = (self._model.zeeman * self.strengths[:, None] * self._direction)[:, None, None]
-        self._baths.beta[:] = 1 / self.temperatures[rung[self.held]]
-        self._baths.zeeman[:] = (zeeman[:, 0, 0] * AXES[:, None]).sum(axis=-1).T[field[self.held]]
+        by_sublattice = (zeeman[:, 0, 0] * AXES[:, None]).sum(axis=-1).T
+        self._baths.beta[:] = self.device.send(1 / self.temperatures[rung[self.held]])
+        self._baths.zeeman[:] = self.device.send(by_sublattice[field[self.held]])
         self._work.loops_taken[:] = 0
         self._launch(range(len(self._baths.beta)), self.steps * self._moves.swap_every)
 
-        parts = self._ranks.gather((self._work.tallies, self._work.loops_taken))
+        own = tuple(map(self.device.to_host, (self._work.tallies, self._work.loops_taken)))
+        parts = self._ranks.gather(own)
         tallies, loops = (np.concatenate(each)[self.occupant] for each in zip(*parts, strict=True))
         unit_energy = self._couplings.unit if self._model.dipolar else None
         energy = tally.energy(tallies, unit_energy, zeeman)

@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 from hpc.runtime.census import empty_census
 from hpc.runtime.counter import Position
 from hpc.runtime.decomposition import extent
-from hpc.runtime.device import Device
+from hpc.runtime.device import Device, open_device
 from hpc.runtime.errors import RunError
 from hpc.runtime.neighbours import swap_with
 from hpc.runtime.ranks import Ranks
 from hpc.spinice.coding import decode, encode, take_census
 from hpc.spinice.events import Windows, run_windows
-from hpc.spinice.flips import State, deliver
+from hpc.spinice.flips import State, address, deliver, deliver_sorted
 from hpc.spinice.lattice import Spins
 from hpc.spinice.places import SITE_MASK
 from hpc.spinice.rates import CODES, Rates
@@ -25,6 +25,8 @@ from hpc.spinice.tracers import Tracers
 
 MOST_CYCLES = 4096
 """In one call of `advance`."""
+_MOST_TILE_CYCLES = 2**21
+"""Likewise, where tiles run at the same time and each has its own tally."""
 _MESSAGES_A_FACE_CELL = 32
 """A spin flips about once in the longest window; a cell at a face then sends 3 messages."""
 
@@ -48,32 +50,40 @@ class TiledDynamics:
         self.box = tiling.box
         first, second, third = map(extent, self.box)
         self._shape, self._corner = (first, second, third), tuple(s.start for s in self.box)
-        self._layout, self._tables = tiling.layout(), rates.tables
+        self._host_layout = tiling.layout()
+        self._layout, self._tables = device.send((self._host_layout, rates.tables))
         self._neighbours = tiling.neighbours
         self._colours_at_once = tiling.colours_between_messages
         self._cut = math.prod(tiling.grid) > 1
         tiles, sites = len(self._layout.numbers), 4 * math.prod(tiling.largest)
         self._census = empty_census(device, tiles, sites, rates.listed + 1)
-        self._tally = np.zeros((MOST_CYCLES, COLUMNS), np.int64)
+        turns, tallies, self.most_cycles = self._layout.tiles.shape[1], 1, MOST_CYCLES
+        if device.concurrent:
+            tallies = max(turns, 1)
+            self.most_cycles = min(MOST_CYCLES, -(-_MOST_TILE_CYCLES // math.prod(tiling.counts)))
+        self._tally = device.zeros((self.most_cycles, tallies, COLUMNS), np.int64)
         faces = 2 * (first * second + second * third + third * first) * self._cut
-        self._outbox = np.zeros(1024 + _MESSAGES_A_FACE_CELL * faces, np.int64)
-        table = np.zeros((MOST_CYCLES, len(rates.kinds) + 2))
-        self._windows = Windows(table, window, key, len(tiling.colours))
+        self._outbox = device.zeros((1024 + _MESSAGES_A_FACE_CELL * faces,), np.int64)
+        table = device.zeros((self.most_cycles, len(rates.kinds) + 2))
+        self._windows = Windows(table, window, key, len(tiling.colours), tallies)
+        rows = self._tally.reshape(-1, COLUMNS)
         self._launch = {
             tracing: device.bind(
                 run_windows,
-                (0, 1, self._layout.tiles.shape[1]),
-                State(self._census, self._tally, tags, self._outbox, len(self._outbox) - 1),
+                (0, 1, turns),
+                State(self._census, rows, tags, self._outbox, len(self._outbox) - 1),
                 *(self._layout, self._tables, self._windows),
             )
             for tracing, tags in ((True, tracers.tags), (False, tracers.tags._replace(mask=0)))
         }
-        self._deliver = device.bind(deliver, (0, 1, 1), self._census, self._layout, self._tables)
+        self._in_turn = device.bind(deliver, (0, 1, 1), self._census, self._layout, self._tables)
 
     def load(self, spins: Spins) -> int:
         census, layout = self._census, self._layout
-        code_of = self._rates.code_of
-        self._device.run(encode, self._shape, census.codes, layout, code_of, spins, self._corner)
+        codes = self._device.to_host(census.codes)
+        arguments = codes, self._host_layout, self._rates.code_of, spins, self._corner
+        open_device("cpu").run(encode, self._shape, *arguments)
+        census.codes[...] = self._device.send(codes)
         for counts in (census.in_line, census.in_bundle, census.in_tile):
             counts[...] = 0
         sites = len(layout.numbers), 1, census.tile_sites
@@ -84,13 +94,13 @@ class TiledDynamics:
         for launch in self._launch.values():
             launch(range(0), 0)
         if self._cut:
-            self._deliver(range(0), self._outbox)
+            self._deliver(np.zeros(0, np.int64))
 
     def advance(
         self, first_cycle: int, temperature: NDArray[np.float64], field: NDArray[np.float64]
     ) -> NDArray[np.int64]:
         cycles, launch = len(field), self._launch[self._tracers.active]
-        self._windows.rates[:cycles] = self._rates.at(temperature, field)
+        self._windows.rates[:cycles] = self._device.send(self._rates.at(temperature, field))
         self._tally[:cycles] = 0
         turns = cycles * self._windows.colours
         stride = self._colours_at_once if self._cut else turns
@@ -98,22 +108,22 @@ class TiledDynamics:
             launch(range(turn, turn + stride), first_cycle)
             self._exchange()
             self._tracers.share()
-        return self._tally[:cycles]
+        return self._device.to_host(self._tally[:cycles].sum(axis=1))
 
     def spins(self) -> Spins:
-        spins = np.empty((*self._shape, 4), np.int8)
+        spins = self._device.xp.empty((*self._shape, 4), np.int8)
         arguments = spins, self._layout, self._tables, self._census.codes, self._corner
         self._device.run(decode, self._shape, *arguments)
-        return spins
+        return self._device.to_host(spins)
 
     def charges(self, tetrahedra: NDArray[Any]) -> NDArray[Any]:
         """A lower tetrahedron is known only through its cell's spin 0, so it is 0 without that."""
-        layout, tables = self._layout, self._tables
+        layout, tables, device = self._host_layout, self._rates.tables, self._device
         cell = np.unravel_index(tetrahedra // 2, layout.cells)
-        place = sum(layout.terms[axis, index] for axis, index in enumerate(cell))
+        place = sum(layout.terms[axis, index + 1] for axis, index in enumerate(cell))
         here = np.flatnonzero(place >= 0)
         sites = (np.asarray(place)[here, None] & SITE_MASK) + np.arange(4)
-        entries = self._census.codes[sites] + CODES * np.arange(4)
+        entries = device.to_host(self._census.codes[device.send(sites)]) + CODES * np.arange(4)
         own, upper = tables.spin[entries[:, 0]], tables.spin[entries].sum(axis=1)
         lower = (tables.neighbours[entries[:, 0]] + 2 * own - upper) * abs(own)
         charges = np.zeros(len(tetrahedra), np.int64)
@@ -121,11 +131,27 @@ class TiledDynamics:
         return charges
 
     def _exchange(self) -> None:
+        if not self._cut:
+            return
         written = int(self._outbox[0])
         if written >= len(self._outbox):
             raise RunError(
                 "More spins flipped in a window than fit its messages. Lower the window."
             )
-        for messages in swap_with(self._ranks, self._neighbours, self._outbox[1 : 1 + written]):
-            self._deliver(range(len(messages)), messages)
+        posted = self._device.to_host(self._outbox[1 : 1 + written])
+        for messages in swap_with(self._ranks, self._neighbours, posted):
+            self._deliver(messages)
         self._outbox[0] = 0
+
+    def _deliver(self, received: NDArray[np.int64]) -> None:
+        """Only the messages for one and the same spin must keep their order."""
+        device = self._device
+        if not device.concurrent:
+            self._in_turn(range(len(received)), received)
+            return
+        messages, box = device.send(received), (1, 1, len(received))
+        places = device.xp.empty_like(messages)
+        device.run(address, box, places, self._layout, messages)
+        order = device.xp.argsort(places, kind="stable")
+        lattice = self._census, self._layout, self._tables
+        device.run(deliver_sorted, box, *lattice, messages[order], places[order])

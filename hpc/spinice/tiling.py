@@ -27,7 +27,7 @@ class Layout(NamedTuple):
     """Where a rank keeps its spins. A cell's place is the sum of one term for each axis."""
 
     terms: Array
-    """[axis, n], for n from -1 to the axis's length. The sum is negative on another rank."""
+    """[axis, n + 1], for n from -1 to the axis's length. The sum is negative on another rank."""
     tiles: Array
     """[colour, turn]"""
     numbers: Array
@@ -146,7 +146,7 @@ class Tiling:
             terms[axis, 0], row[length] = row[length - 1], row[0]
         indices = np.array(list(itertools.product(*self.held)), np.int64).reshape(-1, 3)
         return Layout(
-            terms[:, 1:],
+            terms,
             self._turns(indices),
             np.ravel_multi_index(tuple(indices.T), self.counts),
             indices * self.cells // self.counts,

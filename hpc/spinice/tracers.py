@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpc.runtime.counter import Position, branch, uniform
+from hpc.runtime.decomposition import extent
 from hpc.runtime.device import Device
 from hpc.runtime.kernels import Array, Index, cell, kernel
 from hpc.runtime.ranks import Ranks
-from hpc.spinice.lattice import PRIMITIVE, UPPER_CENTRE, Cells
+from hpc.spinice.lattice import PRIMITIVE, UPPER_CENTRE, Box, Cells
 
 TETRAHEDRON, SIGN, TRAVEL = 0, 1, 2
 """The columns of a tag. Tetrahedron 2 cell is upper and 2 cell + 1 lower; a sign of 0 marks a free
@@ -20,12 +21,28 @@ _FEWEST_PROBES = 2**16
 
 
 class Tags(NamedTuple):
-    """The tags, and chains of those whose tetrahedra have the same last bits."""
+    """The tags, and a chain of those in each bucket of tetrahedra."""
 
     rows: Array
     first: Array
     following: Array
     mask: int
+    """Tetrahedra with the same last bits share a bucket."""
+    separate: bool
+    """Or else, since threads must not share a chain, each one of this rank has its own."""
+    terms: Array
+    """[axis, n]: their sum is that bucket for a cell's upper tetrahedron; negative elsewhere."""
+    cells: Cells
+
+
+@cell
+def _bucket(tags: Tags, tetrahedron: int) -> Any:
+    if not tags.separate:
+        return tetrahedron & tags.mask
+    row = (tetrahedron >> 1) // tags.cells[2]
+    i = row // tags.cells[1]
+    j, k = row - i * tags.cells[1], (tetrahedron >> 1) - row * tags.cells[2]
+    return max(tags.terms[0, i] + tags.terms[1, j] + tags.terms[2, k] + (tetrahedron & 1), 0)
 
 
 @cell
@@ -35,7 +52,7 @@ def carry_tags(tags: Tags, upper: int, lower: int, flip: Any, position: Position
     `upper` and `lower` are the numbers of its tetrahedra. The flip takes charge of the spin's own
     sign from the lower to the upper one, or, which is the same, the opposite charge the other way.
     """
-    if (tags.first[upper & tags.mask] & tags.first[lower & tags.mask]) != _NOBODY:
+    if (tags.first[_bucket(tags, upper)] & tags.first[_bucket(tags, lower)]) != _NOBODY:
         alpha, spin, upper_sum, lower_sum = flip
         # Both tetrahedra see these as the charge of the sign that could leave them.
         at_upper, at_lower = spin * upper_sum, spin * lower_sum
@@ -50,7 +67,7 @@ def _hop(tags: Tags, ends: Any, charges: Any, sign: int, alpha: int, position: P
     # Of a double charge, either half may be the one that leaves. Chains have no fixed order, so
     # two tags in one tetrahedron are told apart by their numbers.
     lowest, highest = _NOBODY, _NOBODY
-    tag = tags.first[origin & tags.mask]
+    tag = tags.first[_bucket(tags, origin)]
     while tag != _NOBODY:
         if tags.rows[tag, TETRAHEDRON] == origin and tags.rows[tag, SIGN] == sign:
             lowest = tag if lowest == _NOBODY else min(lowest, tag)
@@ -76,14 +93,14 @@ def _move(tags: Tags, tag: int, target: int, alpha: int, annihilated: bool) -> N
 
 @cell
 def _chain(tags: Tags, tag: int) -> None:
-    bucket = tags.rows[tag, TETRAHEDRON] & tags.mask
+    bucket = _bucket(tags, tags.rows[tag, TETRAHEDRON])
     tags.following[tag] = tags.first[bucket]
     tags.first[bucket] = tag
 
 
 @cell
 def _unchain(tags: Tags, tag: int) -> None:
-    bucket = tags.rows[tag, TETRAHEDRON] & tags.mask
+    bucket = _bucket(tags, tags.rows[tag, TETRAHEDRON])
     before = tags.first[bucket]
     if before == tag:
         tags.first[bucket] = tags.following[tag]
@@ -93,24 +110,44 @@ def _unchain(tags: Tags, tag: int) -> None:
         tags.following[before] = tags.following[tag]
 
 
-@kernel("tags", along=0)
+@kernel("tags", along=0, wide=True)
 def _chain_all(at: Index, tags: Tags) -> None:
     if tags.rows[at[0], SIGN] != 0:
         _chain(tags, at[0])
 
 
+def _separate_buckets(cells: Cells, box: Box) -> tuple[NDArray[np.int64], int]:
+    """`Tags.terms`, and the number of buckets. Bucket 0 takes all other ranks' tetrahedra."""
+    terms, stride = np.full((3, max(cells)), -(2**61)), 2
+    for axis in (2, 1, 0):
+        reached = min(extent(box[axis]) + 1, cells[axis])  # Lower tetrahedra lie one cell on.
+        steps = np.arange(reached)
+        terms[axis, (box[axis].start + steps) % cells[axis]] = stride * steps + (axis == 2)
+        stride *= reached
+    return terms, stride + 1
+
+
 class Tracers:
     """A fixed number of tags. Every rank knows them all."""
 
-    def __init__(self, device: Device, ranks: Ranks, cells: Cells, count: int) -> None:
-        self._ranks, self._cells = ranks, cells
-        buckets = 1 << (16 * count).bit_length()
-        self.rows = np.zeros((count, TRAVEL + 3), np.int64)
-        chains = np.full(buckets, _NOBODY, np.int32), np.zeros(count, np.int32)
-        self.tags = Tags(self.rows, *chains, buckets - 1)
+    def __init__(self, device: Device, ranks: Ranks, cells: Cells, box: Box, count: int) -> None:
+        self._device, self._ranks, self._cells = device, ranks, cells
+        hashed, separate = 1 << (16 * count).bit_length(), device.concurrent and count > 0
+        terms, buckets = _separate_buckets(cells, box)
+        self.tags = Tags(
+            device.zeros((count, TRAVEL + 3), np.int64),
+            device.xp.full(buckets if separate else hashed, _NOBODY, np.int32),
+            device.zeros((count,), np.int32),
+            *(hashed - 1, separate, device.send(terms), cells),
+        )
         self._chain = device.bind(_chain_all, (count, 1, 1), self.tags)
         self._agreed = self.rows.copy()
         self.active = False
+
+    @property
+    def rows(self) -> NDArray[np.int64]:
+        """The tags, on the host."""
+        return self._device.to_host(self.tags.rows)
 
     @property
     def alive(self) -> NDArray[np.bool_]:
@@ -124,10 +161,11 @@ class Tracers:
 
     def set(self, rows: Any) -> None:
         """Replace all tags; 0 frees them."""
-        self.rows[:] = self._agreed[:] = rows
+        self._agreed[:] = rows
+        self.tags.rows[:] = self._device.send(self._agreed)
         self.tags.first[:] = _NOBODY
         self.active = bool(self.alive.any())
-        self._chain(range(len(self.rows)))
+        self._chain(range(len(self._agreed)))
 
     def share(self) -> None:
         """Tell all ranks of the latest moves. No two ranks can have moved the same tag."""
