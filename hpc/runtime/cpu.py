@@ -11,7 +11,6 @@ from numpy.typing import DTypeLike, NDArray
 from threadpoolctl import ThreadpoolController
 
 from hpc.runtime.device import Device, Launch, cpu_block_planes
-from hpc.runtime.fftw import plan_line_fft, plan_row_fft
 from hpc.runtime.kernels import Array, Index, Kernel, leaves
 from hpc.runtime.numba_target import compile_loop
 
@@ -51,9 +50,13 @@ class Cpu(Device):
         return cpu_block_planes(plane_cells * self.real.itemsize, planes)
 
     def plan_row_fft(self, rows: Array, modes: Array) -> tuple[Callable[[], None], ...]:
+        from hpc.runtime.fftw import plan_row_fft
+
         return plan_row_fft(self, rows, modes)
 
     def plan_line_fft(self, source: Array, target: Array, sign: int) -> Callable[[], None]:
+        from hpc.runtime.fftw import plan_line_fft
+
         return plan_line_fft(source, target, sign)
 
     def exclusive(self) -> AbstractContextManager[object]:

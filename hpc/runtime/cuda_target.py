@@ -33,6 +33,8 @@ inline __device__ unsigned char add_atomically(unsigned char* at, unsigned char 
   return atomicAdd((unsigned*)(at - lane), (unsigned)(signed char)more << 8 * lane) >> 8 * lane;
 }
 """
+_parsed = cache(_compile._parse_function_object)
+"""CuPy would parse a cell's whole file again for each kernel that calls it."""
 
 
 class CudaSource(NamedTuple):
@@ -110,6 +112,7 @@ def cuda_source(kernel: Kernel, real: np.dtype[Any], types: tuple[Any, ...]) -> 
         warnings.catch_warnings(),
         mock.patch.object(_cuda_types.Tuple, "__hash__", lambda kind: hash(str(kind))),
         mock.patch.object(_cuda_typerules, "get_ctype_from_scalar", type_of),
+        mock.patch.object(_compile, "_parse_function_object", _parsed),
         _wide_integers() if kernel.wide else contextlib.nullcontext(),
     ):
         warnings.filterwarnings("ignore", "Decorator .* may not supported")

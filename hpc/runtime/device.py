@@ -98,21 +98,28 @@ def cpu_block_planes(plane_bytes: int, planes: int) -> int:
     return math.ceil(planes / math.ceil(planes / max(1, BLOCK_BYTES // plane_bytes)))
 
 
-def find_gpus() -> list[tuple[str, int]]:
-    """The name and bytes of memory of each GPU. Having none is an error that says why."""
+def count_gpus() -> int:
+    """How many there are. Having none is an error that says why."""
     try:
         import cupy
     except ImportError:
         raise InputError(
             'A GPU needs CuPy. In the source folder, run: pip install ".[cuda12]" (or cuda13).'
         ) from None
-    runtime = cupy.cuda.runtime
     try:
-        cards = [runtime.getDeviceProperties(card) for card in range(runtime.getDeviceCount())]
+        return int(cupy.cuda.runtime.getDeviceCount())
     except RuntimeError as error:
         raise InputError(
             f"CuPy finds no usable GPU ({error}). Use a node that has one, or --device cpu."
         ) from None
+
+
+def find_gpus() -> list[tuple[str, int]]:
+    """The name and bytes of memory of each GPU, of which there must be one."""
+    count = count_gpus()
+    import cupy
+
+    cards = map(cupy.cuda.runtime.getDeviceProperties, range(count))
     return [(card["name"].decode(), card["totalGlobalMem"]) for card in cards]
 
 
@@ -124,7 +131,7 @@ def launched_local_rank() -> int:
 def open_device(name: DeviceName, precision: DTypeLike = "float64", local_rank: int = 0) -> Device:
     """The named device. Without a usable GPU, "gpu" is an error and never a fallback."""
     if name == "gpu":
-        find_gpus()
+        count_gpus()
         from hpc.runtime.gpu import Gpu
 
         return Gpu(precision, local_rank)

@@ -17,7 +17,7 @@ import cloudpickle
 
 from hpc.runtime.batching import BATCH_SECONDS, Backlog, Pace
 from hpc.runtime.crews import OwnProcess, RayActors
-from hpc.runtime.device import find_gpus
+from hpc.runtime.device import count_gpus
 from hpc.runtime.errors import InputError, RunError, Stopped
 from hpc.runtime.failures import Failure, FailureLog
 from hpc.runtime.ray_session import cluster_at_hand
@@ -226,7 +226,7 @@ class Pool(Generic[State]):
 
     @functools.cached_property
     def _gpus(self) -> int:
-        return len(find_gpus()) if self._limits.gpu else MOST_WORKERS
+        return count_gpus() if self._limits.gpu else MOST_WORKERS
 
     def _start(self, make: Callable[[], OwnProcess | RayActors]) -> OwnProcess | RayActors:
         began = time.monotonic()

@@ -1,10 +1,9 @@
-"""The job's files, on any ranks and devices."""
+"""The job's files, on any ranks."""
 
 import platform
 import re
 import runpy
 import tomllib
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +11,8 @@ import pytest
 import xarray
 
 import hpc
-from drivers.qg_reference import EDDIES, SIZE
-from hpc.qg import Grid, Physics, Simulation, measure, simulation
+from drivers.benchmarks.gpu_kernels import qg as exercise
 from hpc.runtime import cpu, device, numba_target
-from tests.conftest import need, unavailable
 from tests.test_docs import blocks
 
 SHOWERS = {
@@ -98,23 +95,10 @@ def test_the_docs_examples():
     runpy.run_path("example.py")
 
 
-def exercise():
-    """Launch every kernel, and return all that they computed."""
-    computed = {}
-    for time, evaporation in ((0.15, 0.5), (1e-6, 0.5), (1e-5, 1000)):
-        physics = Physics(evaporation=evaporation, relaxation_time=time)
-        flow = Simulation(physics, Grid(size=SIZE, cells=(20, 14)))
-        flow.start(EDDIES)
-        flow.advance_to(0.2)
-        computed |= {(time, name): flow.field(name) for name in ("q1", "q2", "m", "precipitation")}
-        computed |= {(time, name): values for name, values in measure(flow).spectra.items()}
-    return computed
-
-
 def test_blocks_do_not_change_the_result(monkeypatch):
-    expected = exercise()
+    expected = exercise("cpu")
     monkeypatch.setattr(device, "BLOCK_BYTES", 5000)
-    for name, values in exercise().items():
+    for name, values in exercise("cpu").items():
         np.testing.assert_allclose(values, expected[name], 1e-9, 1e-9, err_msg=str(name))
 
 
@@ -131,19 +115,5 @@ def test_hot_loops_are_vectorised(monkeypatch):
         return numba_target.compile_loop(kernel, real, arguments)
 
     monkeypatch.setattr(cpu, "compile_loop", inspect)
-    exercise()
+    exercise("cpu")
     assert not hot
-
-
-def test_generated_cuda_matches_numba(tmp_path, monkeypatch):
-    need("g++")
-    if not find_spec("cupy"):
-        unavailable("CuPy is not installed")
-    from tests.runtime.emulated_gpu import EmulatedGpu
-
-    expected, gpu = exercise(), EmulatedGpu("float64", tmp_path)
-    monkeypatch.setattr(simulation, "open_device", lambda *_: gpu)
-    for name, values in exercise().items():
-        np.testing.assert_allclose(values, expected[name], 1e-9, 1e-9, err_msg=str(name))
-    assert len(gpu.sources) > 15
-    gpu.compile_for_real_cards()

@@ -1,0 +1,239 @@
+"""All that can be shown of `--device gpu` without a GPU; see docs/gpu.md."""
+
+import contextlib
+import os
+import pickle
+import pkgutil
+import re
+import subprocess
+import sys
+import time
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import hpc
+from drivers.benchmarks import gpu as benchmark
+from drivers.benchmarks.gpu_kernels import KERNELS, Check
+from hpc import InputError
+from hpc.bayes import Batched, abc, choose_model
+from hpc.bayes.normal import Normal
+from hpc.jobs.casefile import load_case
+from hpc.jobs.registry import JOBS, bundled_cases
+from hpc.runtime import exchange, pool
+from hpc.runtime.crews import _places
+from hpc.runtime.device import find_gpus, open_device
+from hpc.runtime.kernels import Kernel, atomic_add, kernel
+from hpc.runtime.pool import Pool
+from hpc.runtime.ranks import world
+from hpc.runtime.torch_device import torch_device
+from hpc.runtime.worker import Limits
+from tests.conftest import need, on_ranks, unavailable
+from tests.loopback import on_loopback
+from tests.test_docs import blocks
+
+ON_THE_HOST = {
+    "spinice": {
+        *("encode", "_leave_to_chance", "count_all", "_add_spins"),  # The first state.
+        *("deliver", "_fold", "_run_windows", "_find_paces"),
+    },
+    "meam": {"add_derivatives"},  # For fits.
+}
+IN_THE_RUNTIME = {"convection": ["halo", "tridiagonal"], "qg": ["passage"], "bayes": ["normals"]}
+RATE = {"rate": stats.uniform(0, 2)}
+
+
+@pytest.fixture
+def folder(tmp_path_factory):
+    """For compiled kernels, shared by all tests and their processes."""
+    need("g++")
+    if not find_spec("cupy"):
+        unavailable("CuPy is not installed")
+    base = tmp_path_factory.getbasetemp()
+    shared = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cuda"
+    shared.mkdir(exist_ok=True)
+    return shared
+
+
+@pytest.fixture
+def opened(folder):
+    from tests.runtime.emulated_gpu import emulating
+
+    with emulating(folder) as devices:
+        yield devices
+
+
+def kernels_of(family):
+    found = pkgutil.iter_modules(import_module(f"hpc.{family}").__path__, f"hpc.{family}.")
+    names = [each.name for each in found if not each.name.endswith("figures")]
+    names += [f"hpc.runtime.{name}" for name in IN_THE_RUNTIME.get(family, ())]
+    values = [value for name in names for value in vars(import_module(name)).values()]
+    return {each.function.__name__ for each in values if isinstance(each, Kernel)}
+
+
+def on_two_gpus(family, folder):
+    from tests.runtime.emulated_gpu import emulating
+
+    with emulating(folder) as opened:
+        for aware in ["", "1"] if family != "spinice" else [""]:
+            os.environ[exchange.CUDA_AWARE] = aware
+            assert benchmark.main([family]) == 0
+            assert exchange.mpi_reaches(opened[0]) == bool(aware)
+    assert {device._card.id for device in opened} == {world().rank}
+    sources = {source for device in opened for source in device.sources}
+    Path(f"{world().rank}.sources").write_bytes(pickle.dumps(sources))
+
+
+@pytest.mark.parametrize("family", benchmark.TIMINGS)
+def test_every_kernel_and_job_matches_the_cpu_and_compiles(family, opened, folder, capsys):
+    from tests.runtime.emulated_gpu import compile_for_real_cards, kernel_name
+
+    status, printed = benchmark.main([family, "--small"]), capsys.readouterr().out
+    assert status == 0, printed
+    assert re.search(r"timed: .*\d ns", printed)
+    sources = {source for device in opened for source in device.sources}
+    if family in ("convection", "qg", "spinice"):
+        on_ranks(2, on_two_gpus, family, str(folder))
+        sources |= pickle.loads(Path("0.sources").read_bytes())
+    never = kernels_of(family) - set(map(kernel_name, sources))
+    assert never == ON_THE_HOST.get(family, set())
+    compile_for_real_cards(sources)
+
+
+@pytest.mark.parametrize("wrong", [[1, 2.001], [1, np.nan], [1], None])
+def test_the_benchmark_fails_on_a_mismatch(wrong, opened, monkeypatch, capsys):
+    results = {"cpu": {"x": [1, 2]}, "gpu": {"x": wrong} if wrong else {}}
+    monkeypatch.setattr(benchmark, "KERNELS", {"qg": Check(results.get, 1e-6)})
+    monkeypatch.setattr(benchmark, "JOBS", {})
+    assert benchmark.main(["qg"]) == 1
+    assert "DIFFERS: x" in capsys.readouterr().out
+
+
+def test_the_simulators_check_needs_few_libraries():
+    program = (
+        "import sys\n"
+        "sys.modules.update(dict.fromkeys('pyfftw pydantic h5netcdf numexpr ray'.split()))\n"
+        "from drivers.benchmarks.gpu import KERNELS\n"
+        "KERNELS['bayes: bundled simulators'].compute('cpu')"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
+    assert all(name.startswith(benchmark.FAMILIES) for name in KERNELS | benchmark.JOBS)
+
+
+@kernel("counts")
+def count_safely(at, counts):
+    atomic_add(counts, at[2] & 3, 2 - (at[2] & 3))
+
+
+@kernel("counts")
+def count_in_a_race(at, counts):
+    counts[at[2] & 3] += 1
+
+
+def test_atomic_additions_and_a_race_as_the_control(opened):
+    device = open_device("gpu")
+    for kind in (np.uint8, np.int64):
+        counts = device.send(np.full(4, 9, kind))
+        device.run(count_safely, (1, 1, 36), counts)
+        assert device.to_host(counts).tolist() == [27, 18, 9, 0]
+    with pytest.raises(pytest.fail.Exception, match="race"):
+        device.run(count_in_a_race, (1, 1, 8), counts)
+    with pytest.raises(TypeError, match="host array"):
+        counts + np.ones(4)
+
+
+def test_every_job_stops_without_a_gpu():
+    with contextlib.suppress(InputError):
+        pytest.skip(f"there is a GPU: {find_gpus()}")
+    Path("model.h5").touch()
+    cases = {case.job: case for case in map(load_case, bundled_cases())}
+    cases["aerosol.forecast"] = {"job": "aerosol.forecast", "model": "model.h5"}
+    cases["sweep"] = {"job": "sweep", "members": [{"seed": 1}], "case": {"job": "qg"}}
+    for job in JOBS:
+        with pytest.raises(InputError, match=r"GPU|CUDA|CPU|--device"):
+            hpc.run(cases[job], "out", device="gpu")
+    assert not Path("out").exists()
+    assert benchmark.main([]) == 2
+
+
+@pytest.mark.parametrize(
+    ("case", "settings", "message"),
+    [
+        ("ice-noise", {"dynamics.mode": "exact"}, 'dynamics.mode = "decomposed"'),
+        ("ice-noise", {"cells": [4, 4, 4], "model.material": "Dy2Ti2O7"}, r"--device cpu\.$"),
+        ("normal", {"time_limit": 5}, "time_limit"),
+        ("normal", {"model": "model.py:one"}, "set batch"),
+    ],
+)
+def test_what_stays_on_the_cpu_is_refused(case, settings, message, opened):
+    Path("model.py").write_text("def one(rng, mean, variance): return mean")
+    with pytest.raises(InputError, match=message):
+        hpc.run(case, "out", settings=settings, device="gpu", quiet=True)
+
+
+def test_a_batched_model_gets_device_arrays_however_the_pool_batches(opened, monkeypatch):
+    def noisy(rng, rate, offsets):
+        assert all(isinstance(each, opened[0].xp.ndarray) for each in (rate, offsets))
+        return rate[:, None] + offsets + rng.normal(0, 0.1, (len(rate), 2)) * rng.random()
+
+    def samples(blocks):
+        monkeypatch.setattr(pool.Pace, "batch", lambda *_: blocks)
+        model, options = Batched(noisy, 100, {"offsets": np.arange(2)}), {"simulations": 2000}
+        return abc(model, RATE, [1, 2], keep=50, workers=1, device="gpu", **options).values
+
+    np.testing.assert_array_equal(samples(1), samples(7))
+    assert samples(1).mean() == pytest.approx(1, abs=0.03)
+
+
+def test_a_choice_moves_all_its_models(opened):
+    models = {f"by{n}": (Normal(5, variance=n), {"mean": stats.norm()}) for n in (1, 9)}
+    options = {"summary": "sd", "sampler": "nearest", "simulations": 500, "keep": 50, "workers": 1}
+    found = choose_model(models, np.arange(5), device="gpu", **options)
+    assert any(device.sources for device in opened)
+    np.testing.assert_allclose(found.values, choose_model(models, np.arange(5), **options).values)
+
+
+def test_the_docs_example(opened):
+    (code,) = blocks("gpu.md", "python")
+    exec(code, scope := {})
+    assert scope["posterior"].values.mean() == pytest.approx(0.5, abs=0.05)
+
+
+def test_actors_are_counted_by_gpus():
+    nodes, limits = [{"CPU": 8}, {"CPU": 8, "GPU": 2}, {"CPU": 1, "GPU": 4}], Limits(gpu=True)
+    assert _places(nodes, limits, None, 99) == (3, 1)
+    assert _places(nodes, limits, 7, 99) == (7, 0.3333)
+    with pytest.raises(InputError, match="has a GPU"):
+        _places(nodes[:1], limits, 2, 99)
+
+
+def cards_of_actors():
+    os.environ["RAY_OVERRIDE_RESOURCES"] = '{"GPU": 2}'
+
+    def build():
+        Path(f"card {os.environ['CUDA_VISIBLE_DEVICES']}").touch()
+
+    def wait_for_both(*_):
+        while len(list(Path().glob("card *"))) < 2:
+            time.sleep(0.05)
+
+    with Pool(build, 2, limits=Limits(gpu=True)) as workers:
+        list(workers.results(wait_for_both, [0]))
+
+
+def test_each_actor_sees_its_own_gpu():
+    on_loopback(cards_of_actors)
+    assert sorted(path.name for path in Path().glob("card *")) == ["card 0", "card 1"]
+
+
+def test_torch_takes_the_gpu_of_its_place_on_the_node(monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 4)
+    monkeypatch.setenv("SLURM_LOCALID", "6")
+    assert torch_device("gpu").index == 2
+    monkeypatch.setenv("MPI_LOCALRANKID", "1")
+    assert torch_device("gpu").index == 1
