@@ -23,7 +23,7 @@ def decay(rng, rate):
     return np.stack([np.exp(-rate * t) + rng.normal(0, 0.02, len(rate)) for t in (1, 2, 3)], 1)
 """
 
-SOLVERS: dict[str, tuple[str, dict[str, Any], float, float]] = {
+_SOLVERS: dict[str, tuple[str, dict[str, Any], float, float]] = {
     "convection": ("clouds", {"grid.cells": [12, 8, 6]}, 0.5, 1e-9),
     "qg": ("qg-storms", {"grid.cells": [20, 14]}, 0.5, 1e-8),
     "spinice: kinetics": (
@@ -39,12 +39,12 @@ SOLVERS: dict[str, tuple[str, dict[str, Any], float, float]] = {
         0,
     ),
 }
-"""A bundled case, its settings, its end, and the tolerance."""
+"""A bundled case, its settings, a third of its length, and the tolerance."""
 
 
 def _result(case: Any, settings: dict[str, Any], device: DeviceName, **options: Any) -> Results:
     with tempfile.TemporaryDirectory() as folder:
-        options = {"out": folder, "ranks": 1, "workers": 1, "figures": False} | options
+        options = {"out": folder, "ranks": 1, "workers": 1, "figures": False, **options}
         found = hpc.run(case, settings={"seed": 1} | settings, device=device, quiet=True, **options)
         variables = found.result().data_vars.items()
         return {str(name): each.values for name, each in variables if each.dtype.kind in "fiuc"}
@@ -55,7 +55,7 @@ def _in_thirds(case: str, settings: dict[str, Any], end: float, device: DeviceNa
     with tempfile.TemporaryDirectory() as folder:
         for third, where in enumerate((device, "cpu", device), 1):
             until = settings | {"time.end": third * end}
-            found = _result(case, until, where, out=folder, resume=True)  # type: ignore[arg-type]
+            found = _result(case, until, where, out=folder, resume=True)
         return found
 
 
@@ -88,8 +88,10 @@ def _job(case: str, settings: dict[str, Any], tolerance: float) -> Check:
 
 JOBS = {
     **{
-        f"{name} job, resumed across devices": Check(partial(_in_thirds, *run), tolerance)
-        for name, (*run, tolerance) in SOLVERS.items()
+        f"{name} job, resumed across devices": Check(
+            partial(_in_thirds, case, keys, end), tolerance
+        )
+        for name, (case, keys, end, tolerance) in _SOLVERS.items()
     },
     "bayes: normal job": _job("normal", {"keep": 100, "simulations": 4000}, 1e-9),
     "bayes: coalescent job": _job("coalescent", {"keep": 100, "simulations": 4000}, 1e-9),

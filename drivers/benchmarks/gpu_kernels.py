@@ -31,7 +31,7 @@ def convection(
     from hpc.convection import Grid, Initial, Physics, Simulation, Time
     from hpc.convection.maps import Views
 
-    grid = {"size": (3, 2), "cells": (12, 6, 5), "stretching": 1.0} | grid
+    grid = {"size": (3, 2), "cells": (12, 6, 5), "stretching": 1.0, **grid}
     run = Simulation(
         Physics(rayleigh=1e4, rossby=2),
         Grid(scalar_scheme=scheme, precision=precision, **grid),

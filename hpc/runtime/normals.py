@@ -86,7 +86,7 @@ def _fill(values: Array, state: Array, centre: float, scale: float, layers: _Lay
 
 @lean
 @cell
-def _at_the_edge(state: Array, layer: int, height: int, value: float, layers: _Layers) -> Any:
+def _at_the_edge(state: Array, layer: Any, height: Any, value: float, layers: _Layers) -> Any:
     """The value if it lies under the curve, and NaN if not; for the lowest layer, a tail's."""
     if layer & 255:
         low, high = layers.densities[layer], layers.densities[layer - 1]
