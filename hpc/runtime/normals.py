@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from hpc.runtime.compiled import lean
 from hpc.runtime.device import Device
 from hpc.runtime.kernels import Array, Index, cell, kernel
-from hpc.runtime.task_streams import advanced, next_uniform
+from hpc.runtime.task_streams import WORDS, advanced, next_uniform
 
 _Word = np.uint64
 _TAIL, _INVERSE_TAIL = _constants.ziggurat_nor_r, _constants.ziggurat_nor_inv_r
@@ -43,31 +43,34 @@ def task_normals(
 ) -> NDArray[np.float64]:
     """[task, value], given the tasks' states."""
     values = device.xp.empty((len(states), size))
-    arguments = values, *device.send((states.copy(), mean, spread, _LAYERS))
     if device.concurrent:
-        device.run(_all_at_once, (1, 1, len(states)), *arguments)
+        given = device.send((states, mean, spread, _LAYERS))
+        device.run(_all_at_once, (1, 1, len(states)), values, *given)
     else:  # Kernels would reorder the arithmetic, and so lose NumPy's last bits.
-        _in_turn(*arguments)
+        _in_turn(values, states, mean, spread, np.empty(WORDS, _Word))
     return device.to_host(values)
 
 
 @lean
-def _in_turn(values: Array, states: Array, mean: Array, spread: Array, layers: _Layers) -> None:
+def _in_turn(values: Array, states: Array, mean: Array, spread: Array, state: Array) -> None:
     for task in range(len(states)):
-        _fill(values[task], states[task], mean[task], spread[task], layers)
+        _fill(values[task], states[task], state, mean[task], spread[task], _LAYERS)
 
 
 @kernel("values", "states", wide=True)
 def _all_at_once(
     at: Index, values: Array, states: Array, mean: Array, spread: Array, layers: _Layers
 ) -> None:
-    _fill(values[at[2]], states[at[2]], mean[at[2]], spread[at[2]], layers)
+    _fill(values[at[2]], states[at[2]], states[at[2]], mean[at[2]], spread[at[2]], layers)
 
 
 @lean
 @cell
-def _fill(values: Array, state: Array, centre: float, scale: float, layers: _Layers) -> None:
-    a, b, c, counter = state[0], state[1], state[2], state[3]
+def _fill(
+    values: Array, start: Array, state: Array, centre: float, scale: float, layers: _Layers
+) -> None:
+    """`state` is room for the stream while it leaves the registers."""
+    a, b, c, counter = start[0], start[1], start[2], start[3]
     place = 0
     while place < len(values):
         bits = a + b + counter

@@ -21,3 +21,11 @@ def torch_device(name: DeviceName) -> "torch.device":
     if name == "gpu":
         return torch.device("cuda", launched_local_rank() % torch.cuda.device_count())
     return torch.device("cpu")
+
+
+def torch_memories() -> list[int]:
+    """The bytes of each GPU that torch can use."""
+    torch_device("gpu")
+    from torch import cuda
+
+    return [cuda.get_device_properties(card).total_memory for card in range(cuda.device_count())]
