@@ -32,6 +32,9 @@ class Cpu(Device):
     def to_host(self, array: Array) -> NDArray[Any]:
         return np.asarray(array)
 
+    def send(self, values: Any) -> Any:
+        return values
+
     def bind(self, kernel: Kernel, shape: Index, *arguments: Any) -> Launch:
         most_planes = _safe_planes(kernel, arguments)
         loop = None

@@ -13,6 +13,7 @@ from hpc.jobs.job import Summary
 from hpc.jobs.run import Run
 from hpc.jobs.timeloop import Output
 from hpc.spinice.equilibrium_case import EquilibriumCase
+from hpc.spinice.estimate import warn_of_few_threads
 from hpc.spinice.lattice import PAULING_ENTROPY
 from hpc.spinice.statistics import Mean
 from hpc.spinice.tally import COLUMNS
@@ -45,6 +46,8 @@ class EquilibriumRun:
 
     def prepare(self) -> None:
         self.solver.compile()
+        threads = math.ceil(self._case.replicas / self._run.ranks.size)
+        warn_of_few_threads(self._run, threads, "Each temperature and field is one.")
 
     def state(self) -> dict[str, Variable]:
         solver, variable = self.solver, self._glossary.variable

@@ -3,6 +3,7 @@
 import math
 
 from hpc.jobs.job import Estimate, Resources
+from hpc.jobs.run import Run
 from hpc.runtime.census import census_bytes
 from hpc.spinice.conditions import Conditions
 from hpc.spinice.equilibrium_case import EquilibriumCase
@@ -17,6 +18,13 @@ _AN_EVENT, _A_DIPOLAR_EVENT_A_SPIN = 115e-9, 2.3e-9
 _AN_ATTEMPT, _A_DIPOLAR_FLIP_A_SPIN = 35e-9, 0.2e-9
 _SAMPLE_BYTES, _TRACK_POINT_BYTES, _MEASUREMENT_BYTES = 100, 32, 72
 _COPIES_IN_ANALYSIS = 6
+_FEW_THREADS = 1000
+
+
+def warn_of_few_threads(run: Run, threads: int, remedy: str) -> None:
+    """A GPU's thread is far slower than a core."""
+    if run.device == "gpu" and threads < _FEW_THREADS:
+        run.say(f"This gives a GPU only {threads} threads, so CPUs may well be faster. {remedy}")
 
 
 def useful_kinetics_ranks(case: KineticsCase, cores: int) -> int:

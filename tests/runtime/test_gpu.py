@@ -175,6 +175,13 @@ def test_what_stays_on_the_cpu_is_refused(case, settings, message, opened):
         hpc.run(case, "out", settings=settings, device="gpu", quiet=True)
 
 
+def test_a_lattice_that_cannot_fill_a_gpu_says_so(opened, capsys):
+    settings = {"cells": [8, 8, 8], "dynamics": {"mode": "decomposed", "tile": [2, 2, 2]}}
+    settings |= {"time": {"burn_in": 0, "end": 1}}
+    hpc.run("monopoles", settings=settings, device="gpu", ranks=1, figures=False)
+    assert "only 8 threads" in capsys.readouterr().err
+
+
 def test_a_batched_model_gets_device_arrays_however_the_pool_batches(opened, monkeypatch):
     def noisy(rng, rate, offsets):
         assert all(isinstance(each, opened[0].xp.ndarray) for each in (rate, offsets))
