@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from hpc.bayes.method import Method
-from hpc.io.cells import Format
+from hpc.io.format import Format
 from hpc.jobs.model import Case, InputPath, Positive, Section, beside_case_file
 
 
