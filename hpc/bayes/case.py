@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from hpc.bayes.method import Method
-from hpc.io.cells import Format
+from hpc.io.format import Format
 from hpc.jobs.model import Case, InputPath, Positive, Section, beside_case_file
 
 
@@ -169,6 +169,11 @@ class AbcCase(Method, _Data, Model, Case):
         if self.table and (self.checks.calibration or self.checks.predictive):
             raise ValueError("with a table nothing is simulated, so set the checks to 0")
         return self
+
+    @property
+    def batched(self) -> bool:
+        """Whether any model is a function of arrays of draws."""
+        return any(each.batch for each in (self, *self.models.values()))
 
     @property
     def method(self) -> Method:

@@ -13,6 +13,7 @@ from hpc.jobs.job import Summary
 from hpc.jobs.run import Run
 from hpc.jobs.timeloop import Output
 from hpc.spinice.equilibrium_case import EquilibriumCase
+from hpc.spinice.estimate import warn_of_few_threads
 from hpc.spinice.lattice import PAULING_ENTROPY
 from hpc.spinice.statistics import Mean
 from hpc.spinice.tally import COLUMNS
@@ -37,6 +38,7 @@ class EquilibriumRun:
             moves=case.moves,
             seed=case.seed,
             ranks=run.ranks,
+            device=run.device,
         )
 
     def start(self) -> None:
@@ -44,11 +46,14 @@ class EquilibriumRun:
 
     def prepare(self) -> None:
         self.solver.compile()
+        threads = math.ceil(self._case.replicas / self._run.ranks.size)
+        warn_of_few_threads(self._run, threads, "Each temperature and field is one.")
 
     def state(self) -> dict[str, Variable]:
         solver, variable = self.solver, self._glossary.variable
 
-        def by_replica(values: Any, *shape: int) -> Distributed:
+        def by_replica(array: Any, *shape: int) -> Distributed:
+            values = solver.device.to_host(array)
             box = solver.held, *[slice(None)] * len(shape)
             return Distributed((solver.occupant.size, *shape), values.dtype, box, values.view)
 
@@ -68,7 +73,7 @@ class EquilibriumRun:
     def restore(self, file: h5py.File) -> None:
         solver = self.solver
         solver.load(list(file["S"][solver.held]))
-        solver.lattices.tally[...] = file["tally"][solver.held]
+        solver.lattices.tally[...] = solver.device.send(file["tally"][solver.held])
         solver.rounds = list(file["rounds"][...])
         solver.occupant = file["occupant"][...]
         solver.flips_at_last_visit = file["flips_at_last_visit"][...]
