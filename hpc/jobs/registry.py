@@ -30,6 +30,12 @@ JOBS = {
     ),
     "eo.emulate": ("hpc.eo.job:EMULATE", "An active emulator of any model or job, on a pool"),
     "eo.population": ("hpc.eo.job:POPULATION", "The distribution of parameters behind spectra"),
+    "dynamics.forces": ("hpc.dynamics.job:FORCES", "Sensors' gaps filled by latent forces"),
+    "dynamics.discover": ("hpc.dynamics.job:DISCOVER", "Differential equations from time series"),
+    "dynamics.calibrate": (
+        "hpc.dynamics.job:CALIBRATE",
+        "A map's or an ODE's parameters by FUSS within Gibbs, on a pool",
+    ),
     "sweep": ("hpc.sweep.job:JOB", "Any job over values and seeds, on a pool; see hpc sweep"),
 }
 

@@ -1,0 +1,114 @@
+"""A sparse, non-negative force, by expectation propagation (Minka 2001).
+
+Events come at random, at some rate. So a piece of time is dry with probability
+exp(-rate duration), and otherwise holds a pulse, whose height is taken to be exponential.
+The filter sees a Gaussian in place of each pulse's prior; these are adjusted until each pulse has
+the mean and variance that it would have under its true prior.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from hpc.dynamics.force_fit import Evidence
+from hpc.dynamics.force_model import Parameters
+from hpc.dynamics.record import Floats
+
+_DAMPING, _SWEEPS, _LAST_SWEEPS, ROUNDS = 0.25, 12, 100, 25
+_REACH, _MODE = 0.15, 0
+_WIDEST, _NARROWEST = 4.0, 1e-8
+"""The bounds on a stand-in's variance, in units of a pulse's mean height squared."""
+
+
+class Events(NamedTuple):
+    """The prior."""
+
+    rate: float
+    size: float
+    """The mean integral of the force over an event."""
+
+    def prior(self, durations: Floats) -> tuple[Floats, Floats]:
+        """The probability of a pulse, and its mean height if there is one."""
+        chance = -np.expm1(-self.rate * durations.clip(1e-6, 1e3))
+        return chance.clip(max=1 - 1e-9), self.size * self.rate / chance
+
+
+class Pulses(NamedTuple):
+    """The posterior of each pulse, [time, pulse]."""
+
+    mean: Floats
+    variance: Floats
+    chance: Floats
+
+
+def propagate(
+    evidence: Evidence, model: Parameters, events: Events, sweeps: int = _LAST_SWEEPS
+) -> tuple[Evidence, Pulses]:
+    """Adjust the stand-ins, which start as the prior's moments. Pulses average the later sweeps."""
+    chance, height = events.prior(evidence.schedule.pieces[evidence.readings.kinds])
+    if not evidence.readings.pulse_mean.size:
+        evidence = evidence.with_pulses(chance * height, chance * (2 - chance) * height**2)
+    total = np.zeros((3, *chance.shape))
+    for sweep in range(sweeps):
+        mean, variance = evidence.readings.pulse_mean, evidence.readings.pulse_variance
+        found = evidence.posterior(model)
+        # What the readings and all other pulses say of each one: a precision, and that times a mean.
+        left = np.maximum(1 - variance * found.pulse_information, 1e-9)
+        precision = np.maximum(found.pulse_information / left, 1e-6 / height**2)
+        pull = found.pulse_score / left + precision * mean
+        pulses = _tilted(pull / precision, precision**-0.5, chance, height)
+        own = np.clip(
+            1 / pulses.variance - precision, 1 / (_WIDEST * height**2), 1 / (_NARROWEST * height**2)
+        )
+        own_mean = (pulses.mean * (own + precision) - pull) / own
+        if _MODE == 0:
+            evidence = evidence.with_pulses(
+                mean + _DAMPING * (own_mean - mean), variance + _DAMPING * (1 / own - variance)
+            )
+        else:
+            blend = (1 - _DAMPING) / variance + _DAMPING * own
+            shift = (1 - _DAMPING) * mean / variance + _DAMPING * own * own_mean
+            evidence = evidence.with_pulses(shift / blend, 1 / blend)
+        total += np.array(pulses) * (sweep >= sweeps // 2)
+    return evidence, Pulses(*total / (sweeps - sweeps // 2))
+
+
+def fit_pulses(
+    evidence: Evidence, gaussian: Parameters, tick: Callable[[], None]
+) -> tuple[Evidence, Parameters, Events]:
+    """From a Gaussian fit whose first force skews upwards, to one with a sparse force beside it."""
+    drive = gaussian.sensitivity[:, :1] / np.abs(gaussian.sensitivity[:, 0]).max()
+    sign = np.sign(drive[:, 0])
+    floor = sign * np.nanmin(sign * evidence.readings.values, axis=0)
+    model = gaussian._replace(
+        offset=floor, sensitivity=0.2 * gaussian.sensitivity, pulse_sensitivity=drive
+    )
+    leading, rate = np.abs(drive).argmax(), 0.2
+    events = Events(rate, float(abs(floor[leading]) / model.e_folding[leading] / rate))
+    durations = evidence.schedule.pieces[evidence.readings.kinds][1:]
+    for _ in range(ROUNDS):
+        evidence, pulses = propagate(evidence, model, events, _SWEEPS)
+        count = (pulses.chance[1:] / events.prior(durations)[0] * events.rate * durations).sum()
+        events = Events(count / durations.sum(), (pulses.mean[1:] * durations).sum() / count)
+        model, _ = evidence.maximise(model, tick, reach=_REACH)
+    return evidence, model, events
+
+
+def _tilted(centre: Floats, width: Floats, chance: Floats, height: Floats) -> Pulses:
+    """The prior times a Gaussian: nothing, or else a normal truncated at zero."""
+    z = centre / width - width / height
+    log_mills = np.where(
+        z > 0,
+        special.log_ndtr(z) + z**2 / 2 + np.log(2 * np.pi) / 2,
+        np.log(special.erfcx(np.abs(z) / 2**0.5) * (np.pi / 2) ** 0.5),
+    )
+    wet = special.expit(special.logit(chance) + np.log(width / height) + log_mills)
+    first = z + np.exp(-log_mills)
+    # Far below zero those terms cancel, and the truncated normal is an exponential.
+    far = z < -100
+    first = np.where(far, -1 / np.minimum(z, -1), first)
+    second = np.where(far, 2 * first**2, 1 + z * first)
+    variance = wet * width**2 * (second - wet * first**2)
+    return Pulses(wet * width * first, np.maximum(variance, 1e-30), wet)
