@@ -15,7 +15,8 @@ import numpy as np
 from hpc.dynamics.kalman import Transitions
 from hpc.dynamics.record import Floats
 
-PULSES_IN_A_WINDOW = 4
+PULSES_IN_A_WINDOW = 2
+"""More than two are told apart too poorly for expectation propagation to settle."""
 _TAYLOR_TERMS, _TAYLOR_REACH = 7, 0.02
 _FORGOTTEN = 40.0
 """E-folding times after which the past is lost in round-off."""

@@ -16,9 +16,10 @@ from hpc.dynamics.force_fit import Evidence
 from hpc.dynamics.force_model import Parameters
 from hpc.dynamics.record import Floats
 
-_DAMPING, _SWEEPS, _LAST_SWEEPS, ROUNDS = 0.25, 12, 100, 25
-_REACH, _MODE = 0.15, 0
-_WIDEST, _NARROWEST = 4.0, 1e-8
+_DAMPING, _SWEEPS, _LAST_SWEEPS, _ROUNDS = 0.1, 12, 100, 25
+_REACH = 0.15
+"""How far a parameter may move in a round, since the stand-ins hold only near the old value."""
+_WIDEST, _NARROWEST = 0.3, 1e-8
 """The bounds on a stand-in's variance, in units of a pulse's mean height squared."""
 
 
@@ -63,14 +64,9 @@ def propagate(
             1 / pulses.variance - precision, 1 / (_WIDEST * height**2), 1 / (_NARROWEST * height**2)
         )
         own_mean = (pulses.mean * (own + precision) - pull) / own
-        if _MODE == 0:
-            evidence = evidence.with_pulses(
-                mean + _DAMPING * (own_mean - mean), variance + _DAMPING * (1 / own - variance)
-            )
-        else:
-            blend = (1 - _DAMPING) / variance + _DAMPING * own
-            shift = (1 - _DAMPING) * mean / variance + _DAMPING * own * own_mean
-            evidence = evidence.with_pulses(shift / blend, 1 / blend)
+        evidence = evidence.with_pulses(
+            mean + _DAMPING * (own_mean - mean), variance + _DAMPING * (1 / own - variance)
+        )
         total += np.array(pulses) * (sweep >= sweeps // 2)
     return evidence, Pulses(*total / (sweeps - sweeps // 2))
 
@@ -88,7 +84,7 @@ def fit_pulses(
     leading, rate = np.abs(drive).argmax(), 0.2
     events = Events(rate, float(abs(floor[leading]) / model.e_folding[leading] / rate))
     durations = evidence.schedule.pieces[evidence.readings.kinds][1:]
-    for _ in range(ROUNDS):
+    for _ in range(_ROUNDS):
         evidence, pulses = propagate(evidence, model, events, _SWEEPS)
         count = (pulses.chance[1:] / events.prior(durations)[0] * events.rate * durations).sum()
         events = Events(count / durations.sum(), (pulses.mean[1:] * durations).sum() / count)
