@@ -114,7 +114,9 @@ def main() -> None:
             show(name, rows, spent / count)
     for name, each in zip(PRIOR, np.moveaxis(ranks, 1, 0), strict=True):
         chance = stats.kstest(each.ravel(), "uniform").pvalue
-        print(f"{name}: {each.size} of FUSS's draws against quadrature, Kolmogorov p = {chance:.2f}")
+        print(
+            f"{name}: {each.size} of FUSS's draws against quadrature, Kolmogorov p = {chance:.2f}"
+        )
 
 
 if __name__ == "__main__":

@@ -33,7 +33,9 @@ def hawaii(data: Path, folder: Path) -> None:
         days = ((one["time"].values - first) / np.timedelta64(1, "D"))[:, None]
         seen, hidden = (np.isfinite(one[name].values) for name in ("observed", "withheld"))
         alone = GaussianProcess("matern32").fit(days[seen], one["observed"].values[seen])
-        error = np.sqrt(np.mean((alone.predict(days[hidden]) - one["withheld"][hidden].values) ** 2))
+        error = np.sqrt(
+            np.mean((alone.predict(days[hidden]) - one["withheld"][hidden].values) ** 2)
+        )
         print(
             f"{sensor:8}  {scores['readings']:8}  {scores['rmse']:13.4g}  {error:8.4g}  "
             f"{scores['regression_rmse']:10.4g}  {scores['coverage']:8.1%} ",
@@ -51,7 +53,9 @@ def cerbara(data: Path, folder: Path) -> None:
         axes[0].bar(table.dates("time"), rain, 1)
         axes[0].set_ylabel("rain (mm)")
         for axis, (name, keys) in zip(axes[1:], CERBARA.items(), strict=True):
-            run = hpc.run(case | keys | {"averaged_over": 1}, folder / name, resume=True, quiet=True)
+            run = hpc.run(
+                case | keys | {"averaged_over": 1}, folder / name, resume=True, quiet=True
+            )
             force = run.result()["force"][:, 0]
             axis.plot(force["time"], force, "k", lw=0.8)
             axis.set_ylabel(f"{name} force")

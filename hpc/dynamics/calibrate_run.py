@@ -16,7 +16,8 @@ from hpc.dynamics.calibration import Calibration
 from hpc.dynamics.case import CalibrateCase
 from hpc.dynamics.gibbs import Sampling, Target, check_size, ready, sample
 from hpc.dynamics.likelihood import System
-from hpc.dynamics.series import read_series, synthetic_series
+from hpc.dynamics.record import Record
+from hpc.dynamics.series import Series, read_series, synthetic_series
 from hpc.io.labels import labels_of
 from hpc.io.store import Variable, write
 from hpc.jobs.folder import RESULT
@@ -42,22 +43,13 @@ def run_calibrate(case: CalibrateCase, run: Run) -> Summary:
         series = synthetic_series(run, ["y"], list(map(synthetic.logistic_record, rngs)))
     else:
         series = read_series(case, run, case.record)
-    records, variables = list(series.records.values()), series.variables
+    variables, records = _modelled(case, series, list(System(load(), ()).arguments))
     options = case.model_dump(include={"chains", "warmup", "draws", "grid", "survey", "seed"})
     sampling, prior = Sampling(**options), prior_of(Model.model_construct(prior=case.prior))
 
     def problem() -> Calibration:
-        function = load()
-        # Columns are found whatever their case, and so are the arguments that stand for them.
-        spelled = {
-            name.casefold(): name
-            for name in System(function, ()).arguments
-            if name not in prior.names
-        }
-        names = [spelled.get(name.casefold(), name) for name in variables]
-        system = System(
-            function, names, case.kind, case.noise_in, case.multiplicative, case.constants
-        )
+        noise = case.noise_in, case.multiplicative
+        system = System(load(), variables, case.kind, *noise, case.constants)
         return Calibration(system, prior, records, sampling)
 
     quiet = run.quiet
@@ -121,6 +113,21 @@ def run_calibrate(case: CalibrateCase, run: Run) -> Summary:
         "acceptance": float(np.mean([each.acceptance for each in found])),
         **timing,
     }
+
+
+def _modelled(
+    case: CalibrateCase, series: Series, arguments: list[str]
+) -> tuple[list[str], list[Record]]:
+    """The variables as the model spells them, and their records. By default those that it takes."""
+    free = [name for name in arguments if name not in case.prior | case.constants]
+    spelled = {name.casefold(): name for name in free}
+    names = [spelled.get(name.casefold(), name) for name in series.variables]
+    if case.model == "logistic" and len(names) == 1:
+        names = ["y"]
+    taken = [place for place, name in enumerate(names) if name in free]
+    taken = list(range(len(names))) if case.variables or not taken else taken
+    records = [Record.of(times, values[:, taken]) for times, values in series.records.values()]
+    return [names[place] for place in taken], records
 
 
 def _model(reference: str) -> tuple[Callable[[], Callable[..., Any]], str]:

@@ -104,9 +104,9 @@ class CalibrateCase(SeriesCase):
     record: str | None = None
     """A column that splits the table into records, each of which gets its own posterior."""
     model: Reference = "logistic"
-    """"file.py:function", which returns each variable's next value or derivative. Its arguments
-    are named after variables, parameters and constants, or are the time t. "logistic" is
-    R*y*(1 - y/Omega)."""
+    """"file.py:function". Its arguments are named after variables, parameters and constants, or are
+    the time t; it returns the variables' next values or derivatives in that same order. "logistic"
+    is R*y*(1 - y/Omega)."""
     kind: Literal["map", "ode"] = "map"
     """Whether the model returns next values or derivatives."""
     noise_in: Literal["process", "observation"] = "process"

@@ -47,8 +47,8 @@ class System:
     """A map or an ODE with noise.
 
     Args:
-        function: Returns the next value or the derivative of each variable. Its arguments are
-            named after variables, parameters and constants, or are the time `t`.
+        function: Its arguments are named after the variables, parameters and constants, or are the
+            time `t`. It returns the variables' next values or derivatives, in that same order.
         variables: The names of the record's columns.
         kind: "map" or "ode".
         noise_in: "process" or "observation".
@@ -63,6 +63,13 @@ class System:
     noise_in: Literal["process", "observation"] = "process"
     multiplicative: bool = False
     constants: Mapping[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if lacking := [name for name in self.variables if name not in self.arguments]:
+            raise InputError(
+                f"The model has no argument {lacking[0]}, only {', '.join(self.arguments)}. Name "
+                "one after each variable."
+            )
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -122,7 +129,8 @@ class System:
     def _rule(self, jit: Callable[[Any], Any]) -> Any:
         places = {"t": "t"} | {name: f"settings[{k}]" for k, name in enumerate(self.settings)}
         places |= {name: f"state[{k}]" for k, name in enumerate(self.variables)}
-        results = ", ".join(f"out[{k}]" for k in range(len(self.variables)))
+        returned = [self.variables.index(name) for name in self.arguments if name in self.variables]
+        results = ", ".join(f"out[{k}]" for k in returned)
         scope = {"function": jit(getattr(self.function, "py_func", self.function))}
         arguments = ", ".join(places[name] for name in self.arguments)
         exec(_RULE.format(arguments=arguments, results=results), scope)
