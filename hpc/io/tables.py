@@ -62,7 +62,8 @@ class Table:
 
     def is_numeric(self, name: str) -> bool:
         """Whether most of a column's filled cells are numbers."""
-        return _mostly_numbers(self._column(name).head(SAMPLE_ROWS))
+        cells = self._column(name)  # Its first rows may all be empty.
+        return _mostly_numbers(cells[~cells.str.lower().isin(spelling.MISSING)].head(SAMPLE_ROWS))
 
     def complete(self, *names: str) -> "Table":
         """Without the rows that lack a value in any of these columns."""

@@ -150,3 +150,10 @@ def test_written_numbers_come_back_exactly_and_text_stays_text(values):
     found = read_table(Path("t.csv"))
     np.testing.assert_array_equal(found.numbers("x"), values)
     assert set(found.text("note")) == {"'=1+1"}
+
+
+def test_a_column_that_starts_late_holds_numbers():
+    Path("late.csv").write_text("t,late,never\n" + "1,,\n" * 5000 + "2,0.5,\n")
+    table = read_table(Path("late.csv"))
+    assert table.is_numeric("late")
+    assert not table.is_numeric("never")
