@@ -70,8 +70,8 @@ def forces() -> None:
         fitted = time.process_time()
         model.predict(times)
         print(
-            f"{days:7,} {'uneven' if jitter else 'even'} times: fit {fitted - began:.1f} s, predict "
-            f"{time.process_time() - fitted:.1f} s; {len(model.length_)} force, e-folding "
+            f"{days:7,} {'uneven' if jitter else 'even'} times: fit {fitted - began:.1f} s, "
+            f"predict {time.process_time() - fitted:.1f} s; {len(model.length_)} force, e-folding "
             f"{model.e_folding_.round(2)}, noise {model.noise_.round(4).tolist()}",
             flush=True,
         )

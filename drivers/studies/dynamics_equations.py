@@ -23,6 +23,7 @@ def main() -> None:
     cases = {
         "lynx": {"data": options.data / "hudson-bay-lynx-hare.csv"},
         "sst_2": {"data": components},
+        "sst_2_half_years": {"data": components, "half_width": 6},
         "sst_4": {"data": components, "variables": [f"PC{n}" for n in range(1, 5)]},
     }
     for name, keys in cases.items():

@@ -46,16 +46,16 @@ def metropolis_for(likelihood: Any) -> Any:
 
     def chain(clock: Floats, y: Floats, sweeps: int, tuned: bool, rng: Any) -> Floats:
         point = np.array([NOISE, rng.uniform(0, TOP), rng.uniform(0, TOP)])
-        level, steps = likelihood(clock, y, point, 0, point[:1])[0], np.ones(3)
-        draws, value = np.empty((sweeps, 2)), np.empty(1)
+        level, steps = likelihood(clock, y, point, point, np.zeros(1))[0], np.ones(3)
+        draws, value, axes = np.empty((sweeps, 2)), np.empty(1), np.eye(3)
         for sweep in range(sweeps):
             for place in (1, 2):
-                value[0], moved = point[place] + steps[place] * rng.normal(), False
-                if 0 < value[0] < TOP:
-                    offered = likelihood(clock, y, point, place, value)[0]
+                value[0], moved = steps[place] * rng.normal(), False
+                if 0 < point[place] + value[0] < TOP:
+                    offered = likelihood(clock, y, point, axes[place], value)[0]
                     moved = level == -np.inf or np.log(rng.random()) < offered - level
                     if moved:
-                        point[place], level = value[0], offered
+                        point[place], level = point[place] + value[0], offered
                 if tuned and sweep < sweeps // 2:
                     steps[place] *= np.exp(0.05 * (moved - 0.44))
             draws[sweep] = point[1:]
@@ -112,7 +112,7 @@ def main() -> None:
                 sweeps = int(sweeps * budget / seconds)
                 rows.append(scores(record, Chains(draws, 0)))
             show(name, rows, spent / count)
-    for name, each in zip(PRIOR, np.moveaxis(ranks, 1, 0), strict=True):
+    for name, each in zip(PRIOR, np.array(ranks).swapaxes(0, 1), strict=True):
         chance = stats.kstest(each.ravel(), "uniform").pvalue
         print(
             f"{name}: {each.size} of FUSS's draws against quadrature, Kolmogorov p = {chance:.2f}"

@@ -14,7 +14,8 @@ from hpc.bayes.userfile import UserFile
 from hpc.dynamics import synthetic
 from hpc.dynamics.calibration import Calibration
 from hpc.dynamics.case import CalibrateCase
-from hpc.dynamics.gibbs import Sampling, Target, check_size, ready, sample
+from hpc.dynamics.chain import Target
+from hpc.dynamics.gibbs import Sampling, check_size, ready, sample
 from hpc.dynamics.likelihood import System
 from hpc.dynamics.record import Record
 from hpc.dynamics.series import Series, read_series, synthetic_series
@@ -95,14 +96,13 @@ def run_calibrate(case: CalibrateCase, run: Run) -> Summary:
         for place, name in enumerate(names)
     }
     for name, each in first.items():
-        run.say(
-            f"{name} = {each['mean']:.6g} +- {each['std']:.2g}{' (first record)' * (len(found) > 1)}"
-        )
+        which = " (first record)" * (len(found) > 1)
+        run.say(f"{name} = {each['mean']:.6g} +- {each['std']:.2g}{which}")
     r_hat, effective = statistics["r_hat"][0].max(), statistics["effective_size"][0].min()
     if not (converged := bool(r_hat < _LARGEST_R_HAT and effective >= _FEWEST_EFFECTIVE)):
         run.say(
-            f"The chains have NOT converged: R-hat reaches {r_hat:.3g}, and the effective size falls "
-            f"to {effective:.0f}. Raise warmup and draws, or narrow the priors."
+            f"The chains have NOT converged: R-hat reaches {r_hat:.3g}, and the effective size "
+            f"falls to {effective:.0f}. Raise warmup and draws, or narrow the priors."
         )
     return {
         "parameters": first,

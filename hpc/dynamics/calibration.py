@@ -1,15 +1,17 @@
 """The posterior of a system's parameters given a record, as a target for FUSS within Gibbs."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 
 from hpc.bayes.prior import Prior
-from hpc.dynamics.gibbs import Chains, Sampling, Target, ready, sample
+from hpc.dynamics.chain import AlongLine, Target
+from hpc.dynamics.gibbs import Chains, Sampling, ready, sample
 from hpc.dynamics.likelihood import Likelihood, System, clock_of
 from hpc.dynamics.record import Floats, Record
 from hpc.jobs.registry import suggestion
@@ -78,10 +80,10 @@ class Calibration:
                 shares = np.linspace(0, 1, sampling.grid)
                 nodes = nodes if prior.parts[name].given else dist.ppf(shares, *args, **kwds)
             grids.append(np.union1d(nodes, support[place][np.isfinite(support[place])]))
-        log_priors = [self._log_prior(name) for name in prior.names]
+        factors = list(_factors(prior))
         return [
             Target(
-                self._conditional(likelihood, log_priors, record),
+                self._along(likelihood, factors, record),
                 support,
                 grids,
                 prior.sample(stream(sampling.seed, "starts", number), sampling.chains),
@@ -94,45 +96,50 @@ class Calibration:
         settings[self._places] = point
         return settings
 
-    def _conditional(
-        self, likelihood: Likelihood, log_priors: list[Any], record: Record
-    ) -> Callable[[Floats, int, Floats], Floats]:
-        clock, places = clock_of(record), self._places.tolist()
+    def _along(self, likelihood: Likelihood, factors: list["_Factor"], record: Record) -> AlongLine:
+        clock, spread = clock_of(record), np.eye(len(self._known))[self._places]
 
-        def conditional(point: Floats, place: int, values: Floats) -> Floats:
-            levels = likelihood(clock, record.values, self._settings(point), places[place], values)
-            if log_priors[place] is None:
-                return levels
-            levels += log_priors[place](point, place, values)
-            return np.where(levels < np.inf, levels, -np.inf)
+        def along(origin: Floats, direction: Floats, values: Floats) -> Floats:
+            line = self._settings(origin), direction.dot(spread)
+            levels = likelihood(clock, record.values, *line, values)
+            if changing := [log for places, log in factors if direction[places].any()]:
+                points = origin[:, None] + direction[:, None] * values
+                levels += sum(log(points) for log in changing)
+                levels[~(levels < np.inf)] = -np.inf
+            return levels
 
-        return conditional
+        return along
 
-    def _log_prior(self, name: str) -> Callable[[Floats, int, Floats], Floats] | None:
-        """The factors of the prior that hold this parameter; None if they are flat."""
-        prior = self.prior
-        factors = [each for each, part in prior.parts.items() if name in (each, *part.given)]
-        if factors == [name] and not prior.parts[name].given:
-            # scipy spends longer on checking its arguments than a likelihood takes.
+
+class _Factor(NamedTuple):
+    """One parameter's prior: the parameters that it holds, and its log at [parameter, point]."""
+
+    places: list[int]
+    log: Callable[[Floats], Any]
+
+
+def _factors(prior: Prior) -> Iterator[_Factor]:
+    """Those that are not flat. Common ones bypass scipy, whose checks outlast a likelihood."""
+    for place, (name, part) in enumerate(prior.parts.items()):
+
+        def general(points: Floats, name: str = name) -> Any:
+            columns = dict(zip(prior.names, points, strict=True))
+            dist, args, kwds = prior.law(name, columns)
+            return dist.logpdf(columns[name], *args, **kwds)
+
+        log: Callable[..., Any] = general
+        if not part.given:
             dist, args, kwds = prior.law(name, {})
             if dist.name == "uniform":
-                return None
-            if (
-                dist.name == "loguniform"
-                and not dist.support(*args, **kwds)[0] <= 0
-                and (len(args) + len(kwds) == 2)
-            ):
-                return lambda point, place, values: -np.log(values)
-            if dist.name == "norm":
-                mean, variance = dist.stats(*args, **kwds)
-                return lambda point, place, values: (values - mean) ** 2 / (-2 * variance)
-
-        def log_prior(point: Floats, place: int, values: Floats) -> Any:
-            columns: Any = dict(zip(prior.names, point, strict=True)) | {name: values}
-            laws = {each: prior.law(each, columns) for each in factors}
-            return sum(d.logpdf(columns[each], *a, **k) for each, (d, a, k) in laws.items())
-
-        return log_prior
+                continue
+            if dist.name == "loguniform" and len(args) + len(kwds) == 2:
+                log = partial(lambda k, points: -np.log(points[k]), place)
+            elif dist.name == "norm":
+                moments = dist.stats(*args, **kwds)
+                log = partial(
+                    lambda k, m, v, points: (points[k] - m) ** 2 / (-2 * v), place, *moments
+                )
+        yield _Factor([place, *map(prior.names.index, part.given)], log)
 
 
 def calibrate(

@@ -128,4 +128,4 @@ class CalibrateCase(SeriesCase):
     grid: int = Field(default=48, ge=4, le=10**6)
     """The nodes from which each proposal starts."""
     survey: int = Field(default=1000, ge=4, le=10**7)
-    """The nodes of a finer search for narrow modes, made twice in the warm-up."""
+    """The nodes of a finer search for narrow modes, made four times in the warm-up."""

@@ -69,8 +69,8 @@ def run_discover(case: DiscoverCase, run: Run) -> Summary:
         ours, linear = (np.mean(list(test[key].values())) for key in ("explained", "linear"))
         verdict = " The equations lose." * bool(ours < max(linear, 0) - 0.005)
         run.say(
-            f"Fitted without the last quarter, they explain {ours:.1%} of its changes; a full "
-            f"linear model explains {linear:.1%}.{verdict}"
+            f"Fitted without the last quarter, they forecast {ours:.1%} of its changes; a full "
+            f"linear model forecasts {linear:.1%}.{verdict}"
         )
     if ended := sum(blew_up for _, blew_up in paths):
         run.say(f"The simulation of {ended} of the trajectories blew up before its end.")
@@ -116,8 +116,8 @@ def run_discover(case: DiscoverCase, run: Run) -> Summary:
 def _test(model: SparseDynamics, records: list[Record], tick: Callable[[], None]) -> Summary | None:
     """Scores on the last quarter of each trajectory, if the rest is enough to fit."""
     cuts = [(each, round(_TRAINING_SHARE * len(each.times))) for each in records]
-    early = [record.rows(slice(cut)) for record, cut in cuts]
-    late = [record.rows(slice(cut - 1, None)) for record, cut in cuts]
+    times, values = zip(*(record.rows(slice(cut)) for record, cut in cuts), strict=True)
+    later, unseen = zip(*(record.rows(slice(cut - 1, None)) for record, cut in cuts), strict=True)
     again = replace(model, ensemble=1)
     rivals = {
         "explained": again,
@@ -125,9 +125,7 @@ def _test(model: SparseDynamics, records: list[Record], tick: Callable[[], None]
     }
     try:
         scores = {
-            key: rival.fit(*zip(*early, strict=True), tick).score(  # type: ignore[call-arg]
-                *zip(*late, strict=True), again.half_width_
-            )
+            key: rival.fit(times, values, tick).score(later, unseen, 2 * model.half_width_)
             for key, rival in rivals.items()
         }
     except InputError:

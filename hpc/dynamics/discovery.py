@@ -23,6 +23,7 @@ KIND = "dynamics.discover"
 ROUNDS = 3
 _ESCAPE = 100.0
 """A simulation has blown up at so many times the largest size in the data."""
+_FORECASTS, _FORECAST_STEPS = 2000, 64
 _LEARNED = ("coefficients_", "probability_", "threshold_", "held_out_", "noise_", "extent_")
 
 
@@ -73,7 +74,7 @@ class SparseDynamics:
             )
         regression = Regression(data, form, self.library, count)
         coefficients = regression.start()
-        for _ in range(ROUNDS):
+        for number in range(1, ROUNDS + 1):
             tick()
             regression.reweigh(coefficients)
             chosen = [
@@ -81,7 +82,7 @@ class SparseDynamics:
                     whiten(regression.design),
                     whiten(regression.target[:, i : i + 1]),
                     self.threshold,
-                    self.ensemble,
+                    self.ensemble if number == ROUNDS else 1,
                     stream(self.seed, "bootstrap", i),
                 )
                 for i, whiten in enumerate(regression.each)
@@ -120,13 +121,39 @@ class SparseDynamics:
         table = self.library(np.asarray(times, float), np.atleast_2d(np.asarray(values)), used)
         return np.asarray(table @ self.coefficients_[:, used].T)
 
-    def score(self, times: Any, values: Any, half_width: int | None = None) -> Floats:
-        """The share of each variable's squared changes that is explained; no change scores 0."""
-        data = self._stretches(times, values)
-        form = WeakForm.of(data, half_width or self.half_width_)
-        change = form.change @ data.values[:, : len(self.variables)]
-        error = change - form.integral @ self.predict(data.values, data.times)
-        return np.asarray(1 - (error**2).sum(axis=0) / np.maximum((change**2).sum(axis=0), 1e-300))
+    def score(self, times: Any, values: Any, steps: int | None = None) -> Floats:
+        """The share of each variable's squared changes that forecasts explain; no change scores 0.
+
+        They start from the rows, and look so many steps ahead: by default a hat's width.
+        """
+        data, count = self._stretches(times, values), len(self.variables)
+        steps = min(steps or 2 * self.half_width_, int(np.diff(data.edges).max()) - 1)
+        starts = data.starts(steps)
+        starts = starts[:: -(-len(starts) // _FORECASTS)]
+        state = data.values[starts, :count]
+
+        def slope(state: Floats, place: float) -> Floats:
+            rows, share = starts + min(int(place), steps - 1), place - min(int(place), steps - 1)
+            now, drive = (
+                (1 - share) * each[rows] + share * each[rows + 1]
+                for each in (data.times, data.values[:, count:])
+            )
+            pace = data.times[rows + 1] - data.times[rows]
+            return np.asarray(self.predict(np.c_[state, drive], now) * pace[:, None])
+
+        parts = steps * -(-8 // steps) if steps <= _FORECAST_STEPS else _FORECAST_STEPS
+        bound, step = _ESCAPE * self.extent_, steps / parts
+        with np.errstate(all="ignore"):
+            for place in step * np.arange(parts):  # Runge and Kutta's rule, counting in rows.
+                first = slope(state, place + 1e-9)
+                second = slope(state + step / 2 * first, place + step / 2)
+                third = slope(state + step / 2 * second, place + step / 2)
+                last = slope(state + step * third, place + step - 1e-9)
+                state = state + step / 6 * (first + 2 * second + 2 * third + last)
+                state = np.nan_to_num(state, nan=np.inf).clip(-bound, bound)
+        ahead = data.values[starts + steps, :count]
+        changes = ((ahead - data.values[starts, :count]) ** 2).sum(axis=0)
+        return np.asarray(1 - ((ahead - state) ** 2).sum(axis=0) / np.maximum(changes, 1e-300))
 
     def simulate(
         self, start: ArrayLike, times: ArrayLike, forcing: ArrayLike | None = None
@@ -143,9 +170,8 @@ class SparseDynamics:
         path[0], reached = start, 1
 
         def slope(time: float, state: Floats) -> Floats:
-            return self.predict(
-                np.array([*state, *(np.interp(time, when, d) for d in drives)]), time
-            )[0]
+            row = np.array([*state, *(np.interp(time, when, drive) for drive in drives)])
+            return self.predict(row, time).ravel()
 
         bound = _ESCAPE * np.maximum(self.extent_, np.abs(path[0]))
         longest = 5 * np.ptp(when) / len(when) if self.forcing or self.terms else np.inf

@@ -54,13 +54,13 @@ class Evidence:
         gradient = np.empty_like(vector)
         for place, nudge in enumerate(_NUDGE * np.eye(len(vector))):
             near = like.at(vector + nudge)
-            change = found.by_offset @ (near.offset - model.offset)
-            change += found.by_noise_variance @ (near.noise**2 - model.noise**2)
+            change = float(found.by_offset @ (near.offset - model.offset))
+            change += float(found.by_noise_variance @ (near.noise**2 - model.noise**2))
             if not change:
                 moved = zip(
                     found.by_transitions, self.schedule.transitions(near), steps, strict=True
                 )
-                change = sum(np.vdot(slope, new - old) for slope, new, old in moved)
+                change = sum(float(np.vdot(slope, new - old)) for slope, new, old in moved)
             gradient[place] = change / _NUDGE
         return -found.log_likelihood, -gradient
 

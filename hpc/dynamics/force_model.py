@@ -38,7 +38,7 @@ class Parameters(NamedTuple):
         """For the optimiser: logarithms, and sensitivities as the spreads that they cause."""
         logarithms = np.log([*self.e_folding, *self.noise, *self.length])
         spreads = self.sensitivity * _gain(self.e_folding, self.length)
-        return np.r_[logarithms, self.offset, spreads.ravel(), self.pulse_sensitivity.ravel()]
+        return np.concatenate([logarithms, self.offset, spreads, self.pulse_sensitivity], axis=None)
 
     def at(self, vector: Floats) -> "Parameters":
         """The inverse of `vector`, for a model of this shape."""
@@ -62,7 +62,7 @@ class Schedule:
     def pieces(self) -> Floats:
         """[kind, pulse]: how long each pulse lasts."""
         parts = [self.window / PULSES_IN_A_WINDOW] * PULSES_IN_A_WINDOW if self.window else []
-        return np.c_[self.gaps, np.tile(parts, (len(self.gaps), 1))]
+        return np.column_stack([self.gaps, np.tile(parts, (len(self.gaps), 1))])
 
     def transitions(self, model: Parameters) -> Transitions:
         """The exact solution of the equations over each kind of step."""

@@ -60,9 +60,8 @@ def run_forces(case: ForcesCase, run: Run) -> Summary:
     forces = ["sparse"] * case.sparse + [f"force_{n + 1}" for n in range(len(model.length_))]
     _write(run, series, times, forces, model, found, observed, withheld)
     for name, tau, noise in zip(names, model.e_folding_, model.noise_, strict=True):
-        run.say(
-            f"{name}: e-folding time {tau:.3g}{' days' * (series.unit == 'days')}, noise {noise:.3g}"
-        )
+        unit = f" {series.unit}" * (series.unit != "1")
+        run.say(f"{name}: e-folding time {tau:.3g}{unit}, noise {noise:.3g}")
     return {
         "time_unit": series.unit,
         "forces": forces,

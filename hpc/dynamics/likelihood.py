@@ -18,8 +18,8 @@ from hpc.runtime.compiled import shared
 from hpc.runtime.errors import InputError
 from hpc.runtime.failures import Failure
 
-Likelihood: TypeAlias = Callable[[Floats, Floats, Floats, int, Floats], Floats]
-"""Of times, readings, the settings, and values for one of these: the log-likelihood of each."""
+Likelihood: TypeAlias = Callable[[Floats, Floats, Floats, Floats, Floats], Floats]
+"""Of a clock, readings, an origin, a direction and values: the log-likelihoods along that line."""
 
 # Only our own numbered names are filled in, never a user's text.
 _RULE = """
@@ -86,7 +86,7 @@ class System:
 
     def check(self, record: Record, settings: Floats) -> None:
         """Refuse a record that this cannot describe, or a function that fails when it is called."""
-        whole = np.isfinite(record.values).all(axis=1)
+        whole = np.isfinite(record.values.sum(axis=1))
         if self.noise_in == "process" and self.kind == "ode":
             usable = whole[:-1] & np.isfinite(record.values[1:]).any(axis=1)
         elif self.noise_in == "process":
@@ -103,28 +103,23 @@ class System:
         try:
             with np.errstate(all="ignore"):
                 state = np.nanmean(record.values, axis=0)
-                self._rule(lambda f: f)(record.times[0], state, settings, np.empty(len(state)))
-        except (ArithmeticError, ValueError) as error:
-            if "math" not in str(error) and not isinstance(error, ArithmeticError):
-                raise self._failed(error) from None
+                self._rule(_as_it_is)(record.times[0], state, settings, np.empty(len(state)))
         except Exception as error:
-            raise self._failed(error) from None
+            if not (isinstance(error, ArithmeticError) or "math domain" in str(error)):
+                raise InputError(
+                    f"The model must return a number for each of {', '.join(self.variables)}, "
+                    f"but:\n{Failure.of(error).details}"
+                ) from None
 
     def likelihood(self) -> tuple[Likelihood, bool]:
         """Compiled if numba can compile the function, and whether it could."""
-        jit = numba.njit(error_model="numpy")
+        jit = numba.njit(error_model="numpy", forceinline=True)
         try:
-            fast = jit(self._loop(self._rule(jit)))
-            fast(np.zeros(1), np.zeros((1, 1)), np.zeros(1), 0, np.zeros(0))
+            fast = self._loop(self._rule(jit), jit)
+            fast(np.zeros(1), np.zeros((1, 1)), np.zeros(1), np.zeros(1), np.zeros(0))
         except Exception:  # numba fails in many ways on code that Python runs.
-            return self._loop(_forgiving(self._rule(lambda f: f))), False
+            return self._loop(_forgiving(self._rule(_as_it_is)), _as_it_is), False
         return fast, True
-
-    def _failed(self, error: Exception) -> InputError:
-        return InputError(
-            f"The model must return a number for each of {', '.join(self.variables)}, but:\n"
-            f"{Failure.of(error).details}"
-        )
 
     def _rule(self, jit: Callable[[Any], Any]) -> Any:
         places = {"t": "t"} | {name: f"settings[{k}]" for k, name in enumerate(self.settings)}
@@ -136,60 +131,70 @@ class System:
         exec(_RULE.format(arguments=arguments, results=results), scope)
         return jit(scope["rule"])
 
-    def _loop(self, rule: Any) -> Likelihood:
+    def _loop(self, rule: Any, jit: Callable[[Any], Any]) -> Likelihood:
         count, is_ode, multiplicative = len(self.variables), self.kind == "ode", self.multiplicative
         restarts = self.noise_in == "process"
 
-        def likelihood(
-            clock: Floats, readings: Floats, given: Floats, place: int, values: Floats
-        ) -> Floats:
-            levels, settings = np.empty(len(values)), given.copy()
-            state, squares, seen = np.empty(count), np.empty(count), np.empty(count)
-            work = np.empty((8, count))
-            for k in range(len(values)):
-                settings[place], step = values[k], np.inf
-                for i in range(count):
-                    squares[i], seen[i], state[i] = (
-                        0.0,
-                        0.0,
-                        0.0 if restarts else settings[count + i],
-                    )
-                for row in range(1 if restarts else 0, len(readings)):
-                    start, end, known = clock[max(row - 1, 0)], clock[row], True
-                    if restarts:
-                        for i in range(count):
-                            state[i] = readings[row - 1, i]
-                            known = known and not math.isnan(state[i])
-                    repeats = 1 if is_ode else int((end - start) / clock[-1] + 0.5)
-                    if not known or (restarts and repeats > 1):
-                        continue
-                    if is_ode:
-                        step = _integrate(rule, start, end, step, state, settings, work)
-                    else:
-                        for repeat in range(repeats):
-                            rule(start + repeat * clock[-1], state, settings, state)
+        def misfits(clock: Floats, readings: Floats, settings: Floats, work: Floats) -> None:
+            """Ends `work` with each variable's sum of squared errors, and their number."""
+            state, squares, seen, step = work[-3], work[-2], work[-1], np.inf
+            for i in range(count):
+                squares[i], seen[i], state[i] = 0.0, 0.0, 0.0 if restarts else settings[count + i]
+            for row in range(1 if restarts else 0, len(readings)):
+                start, end, known = clock[max(row - 1, 0)], clock[row], True
+                repeats = 1 if is_ode else int((end - start) / clock[-1] + 0.5)
+                if restarts:
                     for i in range(count):
-                        reading = readings[row, i]
-                        if not math.isnan(reading):
-                            miss = (
-                                np.log(state[i] / reading) if multiplicative else state[i] - reading
-                            )
-                            squares[i] += miss**2 / (end - start if is_ode and restarts else 1.0)
-                            seen[i] += 1
-                    if math.isnan(squares[0]):
-                        break
+                        state[i] = readings[row - 1, i]
+                        known = known and repeats == 1 and not math.isnan(state[i])
+                if not known:
+                    continue
+                if is_ode:
+                    step = _integrate(rule, start, end, step, state, settings, work)
+                else:
+                    for repeat in range(repeats):
+                        rule(start + repeat * clock[-1], state, settings, state)
+                for i in range(count):
+                    if not math.isnan(reading := readings[row, i]):
+                        miss = np.log(state[i] / reading) if multiplicative else state[i] - reading
+                        squares[i] += miss**2 / (end - start if is_ode and restarts else 1.0)
+                        seen[i] += 1
+                if math.isnan(squares[0]):
+                    return
+
+        measure = jit(misfits)
+
+        def likelihood(
+            clock: Floats, readings: Floats, origin: Floats, direction: Floats, values: Floats
+        ) -> Floats:
+            levels, settings, work = np.empty(len(values)), origin.copy(), np.empty((11, count))
+            only_noise = True
+            for i in range(count, len(settings)):
+                only_noise = only_noise and direction[i] == 0
+            for k in range(len(values)):
+                for i in range(len(settings)):
+                    settings[i] = origin[i] + direction[i] * values[k]
+                if k == 0 or not only_noise:
+                    measure(clock, readings, settings, work)
                 level = 0.0
                 for i in range(count):
-                    level -= seen[i] * np.log(settings[i]) + squares[i] / (2 * settings[i] ** 2)
+                    level -= work[-1, i] * np.log(settings[i]) + work[-2, i] / (
+                        2 * settings[i] ** 2
+                    )
                 levels[k] = level if level < np.inf else -np.inf
             return levels
 
-        return likelihood
+        compiled: Likelihood = jit(likelihood)
+        return compiled
 
 
 def clock_of(record: Record) -> Floats:
     """The times as a `Likelihood` takes them: followed by the length of a map's step."""
-    return np.r_[record.times, record.step]
+    return np.append(record.times, record.step)
+
+
+def _as_it_is(function: Any) -> Any:
+    return function
 
 
 def _forgiving(rule: Any) -> Any:

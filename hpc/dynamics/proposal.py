@@ -35,7 +35,7 @@ class Proposal(NamedTuple):
 
 @compiled
 def build(nodes: Floats, levels: Floats, low: float, high: float) -> tuple[Proposal, Floats]:
-    """The proposal from log-densities of which some are finite, and the nodes that it still lacks."""
+    """The proposal, and the nodes that it still lacks. Some of the levels must be finite."""
     count, top, span = len(nodes), levels.max(), nodes[-1] - nodes[0]
     density = np.zeros(count)
     for k in range(count):
@@ -128,7 +128,7 @@ def _log_proposal(proposal: Proposal, value: float) -> float:
         return float(log_heights[0] - 2 * np.log1p((nodes[0] - value) / widths[0]))
     if value > nodes[-1]:
         return float(log_heights[-1] - 2 * np.log1p((value - nodes[-1]) / widths[-1]))
-    return float(log_heights[max(np.searchsorted(nodes, value), 1)])
+    return float(log_heights[max(int(np.searchsorted(nodes, value)), 1)])
 
 
 @compiled
@@ -138,7 +138,7 @@ def _decay_length(fall: float, width: float, span: float) -> float:
 
 @compiled
 def _hides_peak(levels: Floats, widths: Floats, piece: int, top: float) -> bool:
-    """Whether a concave peak in this piece could be far above its ends, and high enough to count."""
+    """Whether a concave peak in this piece could be far above its ends, and could count."""
     end, outer = (
         (piece - 1, piece - 2) if levels[piece - 1] >= levels[piece] else (piece, piece + 1)
     )

@@ -55,7 +55,7 @@ def propagate(
     for sweep in range(sweeps):
         mean, variance = evidence.readings.pulse_mean, evidence.readings.pulse_variance
         found = evidence.posterior(model)
-        # What the readings and all other pulses say of each one: a precision, and that times a mean.
+        # What the readings and other pulses say of each: a precision, and that times a mean.
         left = np.maximum(1 - variance * found.pulse_information, 1e-9)
         precision = np.maximum(found.pulse_information / left, 1e-6 / height**2)
         pull = found.pulse_score / left + precision * mean

@@ -47,6 +47,6 @@ class Record(NamedTuple):
         """Without the rows that lack a value."""
         return self.rows(np.isfinite(self.values).all(axis=1))
 
-    def rows(self, chosen: slice | NDArray[np.bool_]) -> "Record":
+    def rows(self, chosen: slice | np.bool_ | NDArray[np.bool_]) -> "Record":
         """A part of it."""
         return Record(self.times[chosen], self.values[chosen])

@@ -5,6 +5,9 @@ the Jacobian of f, and w is what the equations cannot explain. Weighting by thei
 the idea of WENDy (Bortz, Messenger and Dukic 2023). Evaluating the terms on samples from which the
 estimate of e has been taken, as in a Gauss-Helmert adjustment, removes the bias that noisy terms
 would cause.
+
+Where w is noise that drives the system, the terms correlate with it too, which would hide all
+damping. Ito's correction, the divergence term of Onsager and Machlup's action, removes that.
 """
 
 from dataclasses import dataclass
@@ -85,6 +88,7 @@ class Regression:
         self._terms, design = self._integrated(self.data.values), self._integrated(cleaned)
         self.design = np.where(np.isfinite(design).all(axis=0), design, self._terms)
         self.target = self._change - (self._terms - self.design) @ coefficients
+        self.target -= self._ito_correction(residuals, misfits)
 
     def solve(self, kept: NDArray[np.bool_]) -> Floats:
         """The coefficients of the kept [term, variable], from all equations together."""
@@ -103,9 +107,27 @@ class Regression:
         terms = plain.copy()
         for shift in np.eye(self.variables, values.shape[1]) * self.noise[:, None]:
             above, below = (self.library(self.data.times, values + s) for s in (shift, -shift))
-            bias = (above + below) / 2 - plain
-            terms -= np.where(np.isfinite(bias), bias, 0)
+            with np.errstate(invalid="ignore"):
+                terms -= np.nan_to_num((above + below) / 2 - plain, posinf=0, neginf=0)
         return np.asarray(self.form.integral @ terms)
+
+    def _ito_correction(self, residuals: Floats, intensities: Floats) -> Floats:
+        """The part of the target that correlates with the design through the driving noise."""
+        lengths = np.maximum(np.linalg.norm(residuals, axis=0), 1e-300) / np.sqrt(intensities)
+        driving = (residuals / lengths).T @ (residuals / lengths)
+        times, values = self.data.times, self.data.values
+        durations = self.form.integral.sum(axis=1)[:, None]
+        weights = np.hstack([each(each(durations), transposed=True) for each in self.each])
+        weights, centre = (self.form.integral.T @ weights).T, self.library(times, values)
+        bias = np.zeros((self.variables, centre.shape[1]))
+        for j, nudge in enumerate(1e-6 * self._spread):
+            moved = self.library(times, values + nudge * np.eye(values.shape[1])[j]) - centre
+            bias += driving[:, j : j + 1] / 2 * (weights @ np.nan_to_num(moved / nudge))
+        norms, shifts = np.maximum(np.linalg.norm(self.design, axis=0), 1e-300), []
+        for whiten, pull in zip(self.each, bias, strict=True):
+            design = whiten(self.design / norms)
+            shifts.append(np.linalg.lstsq(design.T @ design, pull / norms, rcond=1e-10)[0] / norms)
+        return np.asarray(self.design @ np.transpose(shifts))
 
     def _noise_response(self, coefficients: Floats) -> sparse.csr_array:
         """L, as [(row, equation), (sample, variable)]."""

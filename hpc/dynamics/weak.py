@@ -6,6 +6,7 @@ equations, weighted by a hat that spans many samples, so that the noise of x ave
     sum_j hat_j (x[j + 1] - x[j]) = sum_j hat_j integral of f(x) from t[j] to t[j + 1]
 """
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,7 +36,7 @@ class Stretches:
         parts = []
         for record in (each.complete for each in records):
             cuts = [0, *1 + np.flatnonzero(np.diff(record.times) > _GAP * record.step), None]
-            parts += [record.rows(slice(*ends)) for ends in zip(cuts, cuts[1:], strict=False)]
+            parts += [record.rows(slice(*ends)) for ends in itertools.pairwise(cuts)]
         if not (parts := [part for part in parts if len(part.times) >= _STENCIL]):
             raise InputError(f"No trajectory has {_STENCIL} complete rows without a gap.")
         edges = np.cumsum([0, *(len(part.times) for part in parts)])

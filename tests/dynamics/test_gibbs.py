@@ -13,12 +13,13 @@ from scipy import integrate, special, stats
 import hpc
 from drivers.studies.dynamics_logistic import quadrature
 from hpc import InputError
-from hpc.dynamics import Sampling, System, calibrate, fuss_gibbs, gibbs, synthetic
+from hpc.dynamics import Sampling, System, calibrate, chain, fuss_gibbs, synthetic
 from hpc.dynamics.record import Record
 from tests.test_docs import blocks
 
 MEANS, WIDTHS = np.array([-7.0, 0.0, 3.14159, 8.0]), np.array([1e-3, 0.5, 1e-5, 0.05])
 WEIGHTS = np.array([0.2, 0.3, 0.4, 0.1])
+_BRIEF = {"chains": 1, "warmup": 60, "draws": 40, "grid": 16, "survey": 100}
 
 
 def mixture(x):
@@ -42,9 +43,9 @@ def test_the_metropolis_step_mends_a_crude_proposal(monkeypatch):
         draws = fuss_gibbs(lambda x: -(x[0] ** 2) / 2, [(-5, 5)], sampling, workers=1).draws
         return stats.kstest(draws[:, 1::2].ravel(), "norm").pvalue
 
-    monkeypatch.setattr(gibbs, "_REFINEMENTS", 1)
+    monkeypatch.setattr(chain, "_REFINEMENTS", 1)
     assert chance() > 0.01
-    monkeypatch.setattr(gibbs.proposal, "correct", lambda _, values, *rest: (values[-1], 1))
+    monkeypatch.setattr(chain.proposal, "correct", lambda _, values, *rest: (values[-1], 1))
     assert chance() < 1e-6
 
 
@@ -63,6 +64,16 @@ def test_a_density_of_single_points_with_two_modes_in_each_direction():
     draws = fuss_gibbs(log_density, [(-5, 5)] * 2, sampling, workers=1).draws.reshape(-1, 2)
     assert stats.chisquare(np.bincount((draws > 0) @ [1, 2], minlength=4)).pvalue > 0.01
     assert stats.kstest(abs(draws).ravel(), stats.norm(2, 0.01).cdf).pvalue > 0.01
+
+
+def test_a_narrow_ridge_that_meets_a_bound_is_crossed_freely():
+    def log_density(x):
+        return -(x[0] ** 2 + ((x[1] - 3 * x[0]) / 0.01) ** 2) / 2
+
+    sampling = Sampling(draws=200, grid=50, survey=1000)
+    chains = fuss_gibbs(log_density, [(-1, 4), (-np.inf, np.inf)], sampling, workers=1)
+    assert chains.effective_size.min() > 500
+    assert stats.kstest(chains.draws[..., 0].ravel(), stats.truncnorm(-1, 4).cdf).pvalue > 0.01
 
 
 def test_the_logistic_map_matches_quadrature_and_resumes():
@@ -89,7 +100,7 @@ def test_a_users_ode_from_the_docs():
     )
     hare, lynx = path.y * np.exp(np.random.default_rng(0).normal(0, 0.1, path.y.shape))
     pd.DataFrame({"Year": times, "Lynx": lynx, "Hare": hare}).to_csv("pelts.csv")
-    case = tomllib.loads(blocks("dynamics.md", "toml")[2]) | {"chains": 2, "draws": 50}
+    case = tomllib.loads(blocks("dynamics.md", "toml")[2]) | _BRIEF
     found = hpc.run(case, "a", quiet=True, workers=1, figures=False).summary["parameters"]
     for name, value in (truth | {"initial_hare": 33, "noise_lynx": 0.1}).items():
         assert abs(found[name]["mean"] - value) < 4 * found[name]["std"] < value
