@@ -29,8 +29,9 @@ def fit(times: list[Any], values: list[Any], width: int, threshold: float) -> An
         terms.append(np.asarray(weak.fit_transform(x)))
         changes.append(np.asarray(weak.convert_u_dot_integral(x)))
     design, target = np.concatenate(terms), np.concatenate(changes)
-    scale = np.sqrt(np.mean(target**2))  # Its ridge penalty presumes sizes near 1.
-    return optimiser.fit(design / scale, target / scale).coef_
+    scale = np.sqrt(np.mean(target**2))
+    # Its default ridge penalty would shrink large coefficients under the threshold.
+    return pysindy.STLSQ(threshold, alpha=1e-10).fit(design / scale, target / scale).coef_
 
 
 def main() -> None:

@@ -155,7 +155,8 @@ class System:
                     for repeat in range(repeats):
                         rule(start + repeat * clock[-1], state, settings, state)
                 for i in range(count):
-                    if not math.isnan(reading := readings[row, i]):
+                    reading = readings[row, i]
+                    if not math.isnan(reading):
                         miss = np.log(state[i] / reading) if multiplicative else state[i] - reading
                         squares[i] += miss**2 / (end - start if is_ode and restarts else 1.0)
                         seen[i] += 1

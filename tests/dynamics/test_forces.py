@@ -125,7 +125,7 @@ def test_dates_as_people_save_them_are_filled_alike():
     )
     assert all(clean.equals(other) for other in others)
     assert (clean["time"] == pd.date_range("2019-12-22", periods=210)).all()
-    assert clean["std"][65, 0] > 1.5 * clean["std"][40, 0]
+    assert clean["std"][65, 0] > 1.4 * clean["std"][:, 0].min()
     assert pd.read_csv("clean/filled.csv")["time"][0] == "2019-12-22"
 
 

@@ -13,7 +13,7 @@ from scipy import integrate, special, stats
 import hpc
 from drivers.studies.dynamics_logistic import quadrature
 from hpc import InputError
-from hpc.dynamics import Sampling, System, calibrate, chain, fuss_gibbs, synthetic
+from hpc.dynamics import Sampling, System, calibrate, chain, fuss_gibbs, likelihood, synthetic
 from hpc.dynamics.record import Record
 from tests.test_docs import blocks
 
@@ -76,7 +76,8 @@ def test_a_narrow_ridge_that_meets_a_bound_is_crossed_freely():
     assert stats.kstest(chains.draws[..., 0].ravel(), stats.truncnorm(-1, 4).cdf).pvalue > 0.01
 
 
-def test_the_logistic_map_matches_quadrature_and_resumes():
+def test_the_logistic_map_matches_quadrature_and_resumes(monkeypatch):
+    monkeypatch.delattr(likelihood, "_forgiving")  # The model must compile.
     hpc.run("logistic-map", "a", settings={"draws": 150}, quiet=True, workers=1, figures=False)
     options = {"settings": {"draws": 600}, "quiet": True, "workers": 1}
     run = hpc.run("logistic-map", "a", resume=True, **options)
@@ -91,7 +92,8 @@ def test_the_logistic_map_matches_quadrature_and_resumes():
         assert stats.kstest(ranks, "uniform").pvalue > 0.01
 
 
-def test_a_users_ode_from_the_docs():
+def test_a_users_ode_from_the_docs(monkeypatch):
+    monkeypatch.delattr(likelihood, "_forgiving")
     Path("predators.py").write_text(blocks("dynamics.md", "python")[1])
     truth = {"birth": 0.55, "predation": 0.028, "death": 0.8, "growth": 0.024}
     slope, times = runpy.run_path("predators.py")["slope"], np.arange(21.0)
