@@ -50,7 +50,7 @@ def cerbara(data: Path, folder: Path) -> None:
     print(f"Cerbara, plain differences: {np.corrcoef(changes, rain[1:])[0, 1]:.3f}")
     case = {"job": "dynamics.forces", "data": data, "variables": "soil_moisture"}
     with figure(folder / "rain.png", 3, panel=(9, 1.7), sharex=True) as (_, axes):
-        axes[0].bar(table.dates("time"), rain, 1)
+        axes[0].plot(table.dates("time"), rain, lw=0.8)
         axes[0].set_ylabel("rain (mm)")
         for axis, (name, keys) in zip(axes[1:], CERBARA.items(), strict=True):
             run = hpc.run(

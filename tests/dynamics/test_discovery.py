@@ -67,7 +67,7 @@ def test_a_forced_pendulum_with_a_users_term():
     def slope(t, s):
         return [s[1], -2 * np.sin(s[0]) - 0.3 * s[1] * abs(s[1]) + 1.5 * np.cos(0.9 * t)]
 
-    times = np.arange(0, 60, 0.02)
+    times = np.arange(0, 40, 0.02)
     path = solved(slope, [2.5, 0], times)
     x, v = (path + np.random.default_rng(2).normal(0, 0.02, path.shape)).T
     pd.DataFrame({"t": times, "x": x, "v": v, "push": np.cos(0.9 * times)}).to_csv("a.csv")

@@ -51,7 +51,7 @@ def test_the_metropolis_step_mends_a_crude_proposal(monkeypatch):
 
 @pytest.mark.parametrize("law", [stats.cauchy(), stats.norm(500, 0.01), stats.gamma(0.5)])
 def test_tails_far_peaks_and_poles(law):
-    sampling = Sampling(draws=1500, survey=1000)
+    sampling = Sampling(chains=1, warmup=20, draws=3000, survey=1000)
     chains = fuss_gibbs(lambda x: law.logpdf(x[0]), [law.support()], sampling, workers=1)
     assert stats.kstest(chains.draws[:, ::3].ravel(), law.cdf).pvalue > 0.005
 
