@@ -37,6 +37,12 @@ JOBS = {
     ),
     "eo.emulate": ("hpc.eo.job:EMULATE", "An active emulator of any model or job, on a pool"),
     "eo.population": ("hpc.eo.job:POPULATION", "The distribution of parameters behind spectra"),
+    "sphere.interpolate": (
+        "hpc.sphere.job:INTERPOLATE",
+        "Fields and flow from stations, on a pool",
+    ),
+    "sphere.pollution": ("hpc.sphere.job:POLLUTION", "Pollution forecasts, and odd stations"),
+    "sphere.lightning": ("hpc.sphere.job:LIGHTNING", "Lightning from rain and wind-borne CAPE"),
     "sweep": ("hpc.sweep.job:JOB", "Any job over values and seeds, on a pool; see hpc sweep"),
 }
 

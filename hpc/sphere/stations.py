@@ -1,0 +1,158 @@
+"""Long and wide tables of stations, as `Reports`."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from hpc.io.tables import Format, Table, read_table
+from hpc.runtime.errors import InputError
+from hpc.sphere.geometry import Floats, Times, wrapped
+from hpc.sphere.reports import Reports, check_size
+
+LON, LAT = ("lon", "longitude", "long", "lng"), ("lat", "latitude")
+TIME = ("time", "date", "datetime", "timestamp", "day")
+STATION = ("station", "name", "city", "site", "station_id", "id")
+_KEYS = (*LON, *LAT, *TIME, *STATION)
+
+
+@dataclass(frozen=True)
+class Positions:
+    """A table that says where stations are."""
+
+    path: Path
+    format: Format
+
+    def find(self, names: Sequence[str]) -> tuple[Floats, Floats]:
+        """Each name's longitude and latitude, or NaN, by the column that holds most of them."""
+        table, wanted = opened(self.path, self.format), pd.Index(map(_plain, names))
+        lon, lat = places(table)
+        columns = [pd.Index(map(_plain, table.text(name))) for name in table.names]
+        keys = max(columns, key=lambda column: wanted.isin(column).sum())
+        known = pd.DataFrame({"key": keys, "lon": lon, "lat": lat}).dropna().drop_duplicates()
+        known = known[known["key"].isin(wanted)].set_index("key")
+        if known.empty:
+            raise InputError(
+                f"{self.path} gives no position for {names[0]!r} or any other station."
+            )
+        if known.index.has_duplicates:
+            name = known.index[known.index.duplicated()][0]
+            raise InputError(f"{self.path} gives two positions for {name!r}. Rename one.")
+        east, north = known.reindex(wanted).to_numpy().T
+        return east, north
+
+
+def opened(path: Path, format: Format, *expected: str) -> Table:
+    """A table of stations."""
+    return read_table(path, format, (*_KEYS, *expected))
+
+
+def column(table: Table, names: Sequence[str]) -> str | None:
+    """The first of these names that the table has."""
+    return next((name for name in names if name in table), None)
+
+
+def places(table: Table) -> tuple[Floats, Floats]:
+    """Each row's longitude, from -180 to 180, and latitude."""
+    lon, lat = (table.numbers(column(table, names) or names[0]) for names in (LON, LAT))
+    for name, values, limit in (("longitude", lon, 360), ("latitude", lat, 90)):
+        if (wrong := abs(values) > limit).any():
+            raise InputError(
+                f"{table.path}, row {table.cells.index[wrong][0]}: {values[wrong][0]:g} is not a "
+                f"{name} in degrees. Are the columns swapped?"
+            )
+    return wrapped(lon), lat
+
+
+def times_of(table: Table) -> Times | None:
+    """Each row's time, if the table has times."""
+    names = [name for name in TIME if name in table]
+    if "date" in names and "time" in names:
+        raise InputError(f"{table.path} has both date and time. Join them in one column.")
+    return table.dates(names[0]).astype("datetime64[s]") if names else None
+
+
+def only_variable(table: Table) -> str | None:
+    """The one column of numbers that is no key, if there is just one."""
+    found = [n for n in table.names if _plain(n) not in _KEYS and table.is_numeric(n)]
+    return found[0] if len(found) == 1 else None
+
+
+def from_long(
+    table: Table,
+    label: str,
+    values: Floats,
+    positions: Positions | None,
+    say: Callable[[str], None],
+) -> Reports:
+    """From a row for each station and time, whose values are [row, column]."""
+    key = column(table, STATION)
+    names = np.array(table.text(key), object) if key else None
+    if positions and names is not None and not column(table, LON):
+        lon, lat = positions.find(list(names))
+    else:
+        lon, lat = places(table)
+    rows = pd.DataFrame({"lon": lon, "lat": lat, "name": "" if names is None else names})
+    return _gathered(table, label, rows, times_of(table), values, say)
+
+
+def from_wide(
+    table: Table, label: str, positions: Positions, say: Callable[[str], None]
+) -> Reports:
+    """From a row for each time and a column for each station."""
+    key = column(table, TIME) or table.names[0]
+    names = [name for name in table.names if _plain(name) != _plain(key)]
+    if not names:
+        raise InputError(f"{table.path} has no column besides {key}.")
+    lon, lat = positions.find(names)
+    if unknown := [name for name, east in zip(names, lon, strict=True) if np.isnan(east)]:
+        say(f"{table.path}: left out {len(unknown)} columns with no position: {unknown!s:.200}.")
+    stations = pd.DataFrame({"lon": lon, "lat": lat, "name": names}).dropna()
+    values = np.concatenate([table.numbers(name) for name in stations["name"]])[:, None]
+    times = np.tile(table.dates(key).astype("datetime64[s]"), len(stations))
+    return _gathered(
+        table, label, stations.loc[stations.index.repeat(len(table))], times, values, say
+    )
+
+
+def _gathered(
+    table: Table,
+    label: str,
+    rows: pd.DataFrame,
+    times: Times | None,
+    values: Floats,
+    say: Callable[[str], None],
+) -> Reports:
+    stamps = np.zeros(len(rows), "datetime64[s]") if times is None else times
+    kept = rows["lon"].notna().to_numpy() & rows["lat"].notna().to_numpy() & ~np.isnat(stamps)
+    if not kept.all():
+        say(f"{table.path}: left out {np.sum(~kept)} reports with no position or time.")
+    kept &= np.isfinite(values).all(1)
+    if not kept.any():
+        raise InputError(f"{table.path} has no complete report of {label}.")
+    groups = rows[kept].groupby(["lon", "lat", "name"])
+    station, known = groups.ngroup().to_numpy(), groups.size().index.to_frame(index=False)
+    moments, time = np.unique(stamps[kept], return_inverse=True)
+    check_size(table.path, len(moments), len(known))
+    gathered = np.full((len(moments), len(known), values.shape[1]), np.nan)
+    gathered[time, station] = values[kept]
+    if (clash := (gathered[time, station] != values[kept]).any(1)).any():
+        row = table.cells.index[np.flatnonzero(kept)[clash][0] % len(table)]
+        raise InputError(
+            f"{table.path}, row {row}: a later row gives another {label} for the same station and "
+            "time. Keep one, or tell them apart by columns named station and time."
+        )
+    uses = Counter(known["name"])
+    names = tuple(
+        name if uses[name] == 1 and name else f"{name} ({lon:.10g}, {lat:.10g})".strip()
+        for lon, lat, name in known.itertuples(index=False)
+    )
+    lon, lat = known["lon"].to_numpy(), known["lat"].to_numpy()
+    return Reports(label, lon, lat, None if times is None else moments, gathered, names)
+
+
+def _plain(name: str) -> str:
+    return " ".join(name.casefold().split())

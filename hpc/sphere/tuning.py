@@ -1,0 +1,90 @@
+"""The Sobolev order and the penalty, by cross-validation over stations.
+
+Functions are chosen without the held-out stations. One eigen-decomposition then scores every
+weight on those functions, and the best weight starts the next round.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from hpc.runtime.random import stream
+from hpc.sphere.dictionary import spacing
+from hpc.sphere.geometry import Floats, Mask
+from hpc.sphere.network import Network, Penalty, means, steadied
+
+FACTORS = 10.0 ** np.linspace(-3, 3, 25)
+_ROUNDS, _SETTLED, _ENOUGH_STATIONS = 4, 0.8, 4000
+
+
+class Trial(NamedTuple):
+    """One pursuit: some times, the stations that it may not see, and its penalty."""
+
+    values: Floats
+    held_out: Mask
+    penalty: Penalty
+
+
+class Tuning(NamedTuple):
+    """The best penalty, its held-out error, and rows of order, weight and error."""
+
+    penalty: Penalty
+    rmse: float
+    curves: Floats
+
+
+def score(network: Network, trial: Trial) -> Floats:
+    """The held-out sum of squares at each of `FACTORS` times the weight, and then its count."""
+    values, held_out, penalty = trial
+    training = np.where(held_out[:, None], np.nan, values)
+    truth = (values[:, held_out] - means(training)[:, None]).transpose(1, 0, 2)
+    known = np.isfinite(truth)
+    if not known.any():
+        return np.zeros(len(FACTORS) + 1)
+    chosen = network.choose(training, penalty)
+    used, columns = network.completed(training)
+    pairs, functions = np.ix_(chosen, chosen), network.dictionary.subset(chosen)
+    gram = network.gram(used)[pairs]
+    normal = gram + penalty.weight * network.sobolev(penalty.order)[pairs]
+    fitted, modes = linalg.eigh(gram, steadied(normal), check_finite=False)
+    fitted = fitted.clip(0, 1)
+    moments = modes.T @ (functions(network.points[used]).T @ columns[used])
+    design = functions(network.points[held_out]) @ modes
+    sums = []
+    for factor in FACTORS:
+        estimate = design @ (moments / (fitted + factor * (1 - fitted))[:, None])
+        sums.append(np.sum((estimate.reshape(truth.shape) - truth)[known] ** 2))
+    return np.array([*sums, known.all(-1).sum()])
+
+
+def tune(
+    points: Floats,
+    groups: Sequence[Floats],
+    orders: Sequence[float],
+    folds: int,
+    seed: int,
+    scores: Callable[[list[Trial]], Iterable[Floats]],
+) -> Tuning:
+    """Search each order's weight on these groups of times; `scores` maps `score` over trials."""
+    fold = stream(seed, "folds").permutation(len(points)) % folds
+    held = [fold == each for each in range(min(folds, -(-_ENOUGH_STATIONS * folds // len(fold))))]
+    # This weight halves waves whose length is a few spacings.
+    gap = 2 * spacing(points)
+    searching = [Penalty(order, (0.3 * gap) ** (2 * order) / gap**2) for order in orders]
+    curves: dict[float, Floats] = {}
+    for _ in range(_ROUNDS):
+        trials = [Trial(g, out, each) for g in groups for out in held for each in searching]
+        sums = np.reshape(list(scores(trials)), (-1, len(searching), len(FACTORS) + 1)).sum(0)
+        errors = np.sqrt(sums[:, :-1] / sums[:, -1:].clip(1))
+        moved = []
+        for (order, weight), error in zip(searching, errors, strict=True):
+            curves[order] = np.column_stack([np.full(len(error), order), weight * FACTORS, error])
+            if abs(np.log10(factor := FACTORS[error.argmin()])) > _SETTLED:
+                moved.append(Penalty(order, weight * factor))
+        if not (searching := moved):
+            break
+    table = np.vstack(list(curves.values()))
+    order, weight, error = map(float, table[table[:, 2].argmin()])
+    return Tuning(Penalty(order, weight), error, table)
