@@ -61,7 +61,7 @@ def _field(path: Path, result: xarray.Dataset) -> None:
 def _wind(path: Path, result: xarray.Dataset) -> None:
     with figure(path, panel=_MAP) as (_, (axis,)):
         u, v = result["u"][0], result["v"][0]
-        _mapped(axis, (u**2 + v**2) ** 0.5, "speed (m/s)", cmap="YlGnBu", vmin=0)
+        _mapped(axis, (u**2 + v**2) ** 0.5, "speed (m/s)", cmap="YlGn", vmin=0, alpha=0.6)
         every = slice(None, None, max(1, max(u.shape) // _ARROWS))
         arrows = u[every, every], v[every, every]
         axis.quiver(arrows[0]["lon"], arrows[0]["lat"], *arrows, color="0.15", width=0.002)
@@ -119,7 +119,7 @@ def _inconsistency(path: Path, result: xarray.Dataset) -> None:
             city = result.isel(station=place)
             axis.plot(city["time"], city["implied"], label="implied by neighbours and wind")
             _reports(axis, city, f"{city['station'].item()}: {city['inconsistency'].item():.1f}")
-        axes[0].legend()
+        drawing.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
         drawing.suptitle("The most inconsistent stations. A disagreement does not show its cause.")
 
 

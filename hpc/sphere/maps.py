@@ -38,6 +38,7 @@ def frame(axis: Any, lon: Floats, lat: Floats, margin: float = 0.0) -> None:
     axis.set_aspect(1 / max(np.cos(np.radians((lat.min() + lat.max()) / 2)), 0.3))
     axis.xaxis.set_major_formatter(FuncFormatter(lambda x, _: _degrees(float(wrapped(x)), "EW")))
     axis.yaxis.set_major_formatter(FuncFormatter(lambda y, _: _degrees(y, "NS")))
+    axis.locator_params(nbins=6, steps=[1, 2, 3, 5, 6, 10])
     axis.spines[:].set_visible(True)
 
 

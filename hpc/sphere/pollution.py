@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Literal, get_args
 
 import numpy as np
@@ -10,11 +9,11 @@ import numpy as np
 from hpc.runtime.errors import InputError
 from hpc.sphere.case import FormName
 from hpc.sphere.forms import Forecaster, Regression, additive_terms, forecaster
-from hpc.sphere.geometry import Floats
+from hpc.sphere.geometry import Floats, Indices
 from hpc.sphere.transport import History
 
 FORMS: tuple[FormName, ...] = get_args(FormName)
-_SPLITS = np.array([1 / 2, 2 / 3, 5 / 6, 1])
+_BLOCKS, _FEWEST_PAIRS = 4, 16
 
 
 @dataclass(frozen=True)
@@ -40,23 +39,24 @@ def forecast_pollution(
 ) -> Forecasts:
     """Learn from the times before index `end`.
 
-    Validation forecasts each of the last three sixths of that period from all before it. Its
+    Validation forecasts each quarter of that period by a fit to the other three. Its
     errors choose the form, and the quantiles of its ratios give the intervals.
     """
     leads, observed = history.upwind.shape[1], history.observed
+    issues = {lead: training_times(observed, end, lead) for lead in range(1, leads + 1)}
     checks, others = {}, {}
     for name in FORMS:
         model = forecaster(history, name, 1)
-        checks[name], others[name] = _validated(model, observed, end, 1), model(end)
+        checks[name], others[name] = _validated(model, observed, issues[1], 1), model(issues[1])
         report(0.4 * len(checks) / len(FORMS))
     validation = {name: rmse(*pair) for name, pair in checks.items()}
     chosen = min(FORMS, key=validation.__getitem__) if form == "auto" else form
     offset, tails = 0.1 * np.nanmean(observed[:end]), [(1 - interval) / 2, (1 + interval) / 2]
     mean, check, results = others[chosen], checks[chosen], []
-    for lead in range(1, leads + 1):
+    for lead, rows in issues.items():
         if lead > 1:
             model = forecaster(history, chosen, lead)
-            mean, check = model(end), _validated(model, observed, end, lead)
+            mean, check = model(rows), _validated(model, observed, rows, lead)
         ratios = np.nanquantile((check[1] + offset) / (check[0] + offset), tails)
         results.append([mean, *(((mean + offset) * ratio - offset).clip(0) for ratio in ratios)])
         report(0.4 + 0.6 * lead / leads)
@@ -92,14 +92,21 @@ def rmse(estimate: Floats, observed: Floats) -> float:
     return float(np.sqrt(np.mean(errors**2))) if errors.size else np.nan
 
 
-def _validated(model: Forecaster, observed: Floats, end: int, lead: int) -> tuple[Floats, Floats]:
-    """Forecasts of times that their fit did not see, and the reports at those times."""
-    edges, has = (_SPLITS * end).astype(int), np.isfinite(observed).any(1)
-    pairs = has[lead:] & has[:-lead]
-    if pairs[: max(edges[0] - lead, 0)].sum() < 8 or not pairs[edges[0] - lead : end - lead].any():
+def training_times(observed: Floats, end: int, lead: int) -> Indices:
+    """The times that have reports, and a target with reports within the training period."""
+    has = np.isfinite(observed[:end]).any(1)
+    rows = np.flatnonzero(has[lead:] & has[:-lead])
+    if len(rows) < _FEWEST_PAIRS:
         raise InputError(
-            f"The training period has too few reports {lead} steps apart: its first half needs 8 "
-            "such pairs of times. Move test_from later, or lower leads."
+            f"The training period has {len(rows)} pairs of times with reports {lead} steps apart, "
+            f"and needs {_FEWEST_PAIRS}. Move test_from later, or lower leads."
         )
-    parts = [model(start)[start - lead : stop - lead] for start, stop in pairwise(edges)]
-    return np.concatenate(parts), observed[edges[0] : end]
+    return rows
+
+
+def _validated(
+    model: Forecaster, observed: Floats, rows: Indices, lead: int
+) -> tuple[Floats, Floats]:
+    """Forecasts of times that their fit did not see, and the reports at those times."""
+    parts = [model(np.setdiff1d(rows, block))[block] for block in np.array_split(rows, _BLOCKS)]
+    return np.concatenate(parts), observed[rows + lead]

@@ -17,7 +17,7 @@ from hpc.sphere.case import MOST_CITIES, MOST_CITY_VALUES, PollutionCase
 from hpc.sphere.consistency import SIGNS, Consistency, check_stations
 from hpc.sphere.fields import check_overlap, series_of
 from hpc.sphere.geometry import Floats
-from hpc.sphere.pollution import Forecasts, budget, forecast_pollution, rmse
+from hpc.sphere.pollution import Forecasts, budget, forecast_pollution, rmse, training_times
 from hpc.sphere.reports import Reports
 from hpc.sphere.running import check_covers, dated, first_tested, number, places, staged, time_axis
 from hpc.sphere.sources import Sources, digest
@@ -27,7 +27,7 @@ _CAUTION = (
     "Inconsistency measures disagreement with neighbours and the wind. It is no verdict: a new "
     "source, a closed plant, a moved monitor or local weather can all cause it."
 )
-_SHORTEST_TRAINING, _NAMED = 20, 10
+_NAMED = 10
 
 
 def run_pollution(case: PollutionCase, run: Run) -> Summary:
@@ -35,11 +35,8 @@ def run_pollution(case: PollutionCase, run: Run) -> Summary:
     sources = Sources(case, run.say)
     reports, wind = _inputs(case, sources)
     hours, end = reports.hours, first_tested(reports.dated(), case.test_from, 0.75)
-    if end < _SHORTEST_TRAINING + 2 * case.leads:
-        raise InputError(
-            f"{end} times are too few to learn from: leads = {case.leads} needs "
-            f"{_SHORTEST_TRAINING + 2 * case.leads} before test_from."
-        )
+    for lead in range(1, case.leads + 1):
+        training_times(reports.values[..., 0], end, lead)
     check_covers("wind", wind.hours, hours[0], hours[-1])
     check_overlap(wind, reports.points)
     # The first tested time is forecast from the one before it, which no setting may see past.

@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 
 from hpc.runtime.pool import Pool
 from hpc.sphere.flow import Series, follow
-from hpc.sphere.geometry import Floats, Times, hours_of, to_components
+from hpc.sphere.geometry import Floats, Times, hours_of, to_components, to_degrees
 from hpc.sphere.interpolation import Work
 from hpc.sphere.reports import Reports
 
@@ -33,8 +33,10 @@ class History:
     """[time, lead, stage, city]: the field at issue, along the path that arrives at the target."""
     wind: Floats
     """[time, 2, city], eastward and northward; with `target_wind` it runs on for all leads."""
+    probes: Floats
+    """Places in and around the region."""
     wider_wind: Floats
-    """[time, number]: likewise, the components at places in and around the region."""
+    """[time, 2, probe], likewise."""
     target_wind: bool
 
 
@@ -72,8 +74,8 @@ def gather(
     observed = reports.values[..., 0]
     own = np.where(np.isnan(observed), here[: len(hours)], observed).clip(0)
     components = np.stack(to_components(reports.lon, reports.lat, vectors), 1)
-    upwind = upwind[: len(hours)].clip(0)
-    return History(points, reports.dated(), observed, own, upwind, components, wider, target_wind)
+    upwind, wider = upwind[: len(hours)].clip(0), np.stack(to_components(*to_degrees(probes), wider), 1)
+    return History(points, reports.dated(), observed, own, upwind, components, probes, wider, target_wind)
 
 
 def _sample(air: _Air, time: int) -> list[Floats]:
@@ -94,4 +96,4 @@ def _sample(air: _Air, time: int) -> list[Floats]:
                 path = list(follow(wind, hour + lead * step, points, -lead * step, steps))
             stages = [path[stage * lead * parts - 1] for stage in range(1, STAGES + 1)]
             upwind[lead - 1] = air.field(hour, np.concatenate(stages)).reshape(STAGES, -1)
-    return [here, upwind, wind(hour, points), wind(hour, air.probes).ravel()]
+    return [here, upwind, wind(hour, points), wind(hour, air.probes)]
