@@ -40,9 +40,10 @@ class Pursuit(Section):
     penalty: Positive | None = None
     """The weight of the norm of the first order. By default cross-validation chooses both."""
     folds: int = Field(default=5, ge=2, le=20)
-    """Of stations, for cross-validation."""
-    together: int = Field(default=32, ge=1, le=1000)
-    """How many consecutive times share one choice of functions; 1 gives each its own."""
+    """Of stations, for cross-validation; with no more stations than functions, each is a fold."""
+    together: int | None = Field(default=None, ge=1, le=1000)
+    """How many consecutive times share one choice of functions; 1 gives each its own. By default
+    32, or all if there are no more stations than functions."""
 
 
 class SphereCase(Case):

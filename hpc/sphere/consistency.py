@@ -18,7 +18,7 @@ from hpc.sphere.transport import History
 SIGNS = ("shift", "peaks", "ceiling")
 _NEIGHBOURS, _FEWEST_REPORTS, _RIDGE = 8, 10, 0.02
 _MEMORY, _PARTS, _SHORTEST_EPISODE = 30, 12, 3
-_SUSPECT, _UNUSUAL, _PEAK_SHARE = 4.0, 2.5, 0.2
+_SUSPECT, _UNUSUAL, _PEAK_SHARE, _EXCESS_WEIGHT = 3.5, 2.5, 0.2, 0.7
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,10 @@ def _shifts(residual: Floats, end: int) -> tuple[Floats, Indices]:
     ]
     episodes = edges[np.array(spans)]
     boxes = signal.lfilter(taps, 1, (episodes[:, :1] <= time) & (time < episodes[:, 1:]))
-    scores = abs(boxes @ white) / np.linalg.norm(boxes, axis=1, keepdims=True).clip(1e-9)
+    steps = boxes @ white / np.linalg.norm(boxes, axis=1, keepdims=True).clip(1e-9)
+    # Short episodes, and excesses, are what fires and local weather often make.
+    shares = np.diff(episodes) / (count - end)
+    scores = np.maximum(-steps, _EXCESS_WEIGHT * steps) * np.sqrt(shares)
     return scores.max(0), (episodes[scores.argmax(0)] - [0, 1]).T
 
 

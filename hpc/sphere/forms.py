@@ -37,7 +37,9 @@ class Regression:
     """[city, term]."""
 
     @classmethod
-    def fit(cls, shared: Floats, local: Floats, target: Floats, ridge: float = 0.01) -> "Regression":
+    def fit(
+        cls, shared: Floats, local: Floats, target: Floats, ridge: float = 0.01
+    ) -> "Regression":
         """Each city's own coefficients are eliminated first (Frisch and Waugh)."""
         known = np.isfinite(target) & np.isfinite(shared.sum(-1))
         both = np.concatenate([shared, target[..., None]], -1)

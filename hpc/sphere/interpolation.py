@@ -18,11 +18,12 @@ from hpc.sphere.case import MOST_STATIONS, Pursuit
 from hpc.sphere.dictionary import Dictionary, dictionary_for
 from hpc.sphere.geometry import Floats, Indices, Mask, to_components, to_points, to_tangent
 from hpc.sphere.network import Network, Penalty, means, reported
-from hpc.sphere.tuning import Trial, Tuning, score, tune
+from hpc.sphere.tuning import Trial, Tuning, best_of, leave_one_out, score, tune
 
 FEWEST_STATIONS = 5
 _KIND = "sphere.interpolator"
-_TUNING_TIMES, _TUNING_GROUPS, _MOST_GAPS, _POINTS_AT_ONCE = 32, 4, 0.2, 512
+_TOGETHER, _TUNING_TIMES, _TUNING_GROUPS, _MOST_GAPS = 32, 32, 4, 0.2
+_POINTS_AT_ONCE, _VALUES_A_TASK = 512, 50_000
 
 
 class Block(NamedTuple):
@@ -76,13 +77,15 @@ class Interpolator:
         self.dictionary_ = dictionary_for(points[early.any(0)], settings.functions, settings.degree)
         build = functools.partial(Network, points, self.dictionary_, settings.functions)
         sample = _evenly(np.flatnonzero(early.sum(1) >= FEWEST_STATIONS), _TUNING_TIMES)
+        is_small = len(points) <= settings.functions
         with Pool(build, self.work.workers, **(self.work.pool or {})) as pool:
-            self.tuning_ = self._tune(pool, points, values[sample])
+            self.tuning_ = self._tune(pool, points, values[sample], is_small)
             penalty, label = self.tuning_.penalty, self.work.label
-            chosen, groups = None, list(_groups(present, settings.together))
-            if learn_from is not None:
+            chosen, groups = None, list(_groups(present, settings.together or _TOGETHER))
+            if learn_from is not None or (is_small and settings.together is None):
                 (chosen,) = pool.results(_choose, [(values[sample], penalty)], f"{label} functions")
-                groups = list(_groups(np.ones_like(present), _TUNING_TIMES))
+                longest = max(_TOGETHER, _VALUES_A_TASK // len(points))
+                groups = list(_groups(np.ones_like(present), longest))
             tasks = [(values[times], penalty, chosen) for times in groups]
             self.chosen_, blocks = [], []
             for places, coefficients in pool.results(_fit, tasks, f"{label} times"):
@@ -159,19 +162,23 @@ class Interpolator:
         self.blocks_ = list(map(Block, subsets, coefficients))
         self._by_time = [(functions, each) for functions, block in self.blocks_ for each in block]
 
-    def _tune(self, pool: Pool[Network], points: Floats, values: Floats) -> Tuning:
-        settings, rounds = self.settings, itertools.count(1)
+    def _tune(self, pool: Pool[Network], points: Floats, values: Floats, is_small: bool) -> Tuning:
+        settings, rounds, label = self.settings, itertools.count(1), self.work.label
         if settings.penalty is not None:
             return Tuning(Penalty(settings.orders[0], settings.penalty), np.nan, np.empty((0, 3)))
 
         def scores(trials: list[Trial]) -> Iterator[Floats]:
-            number, label = next(rounds), self.work.label
+            number = next(rounds)
             for done, each in enumerate(pool.results(score, trials, f"{label} round {number}")):
                 self.work.report(0.5 - 0.5 ** (number + done / len(trials)), f"tuning the {label}")
                 yield each
 
-        groups = list(_groups(reported(values), settings.together))
+        longest = _TOGETHER if is_small else settings.together or _TOGETHER
+        groups = list(_groups(reported(values), longest, whole=is_small))
         taken = [values[groups[each]] for each in _evenly(np.arange(len(groups)), _TUNING_GROUPS)]
+        if is_small:
+            tasks = [(taken, order) for order in settings.orders]
+            return best_of(pool.results(leave_one_out, tasks, f"{label} orders"))
         return tune(points, taken, settings.orders, settings.folds, self.seed, scores)
 
 
@@ -195,15 +202,16 @@ def _evenly(items: Indices, most: int) -> Indices:
     return items[np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)]
 
 
-def _groups(present: Mask, longest: int, start: int = 0) -> Iterator[slice]:
-    """Runs of times in which much the same stations report."""
-    count, used = len(present), present[:, present.any(0)]
-    if count == 1 or (count <= longest and np.sum(~used) <= _MOST_GAPS * used.size):
+def _groups(present: Mask, longest: int, start: int = 0, whole: bool = False) -> Iterator[slice]:
+    """Runs of times with few gaps; if `whole`, with few stations that have any gap."""
+    count, gaps = len(present), ~present[:, present.any(0)]
+    gaps = gaps.any(0) if whole else gaps
+    if count == 1 or (count <= longest and gaps.sum() <= _MOST_GAPS * gaps.size):
         yield slice(start, start + count)
     else:
         half = count // 2 if count <= longest else longest * -(-count // (2 * longest))
-        yield from _groups(present[:half], longest, start)
-        yield from _groups(present[half:], longest, start + half)
+        yield from _groups(present[:half], longest, start, whole)
+        yield from _groups(present[half:], longest, start + half, whole)
 
 
 def _choose(network: Network, task: tuple[Floats, Penalty]) -> Indices:

@@ -66,7 +66,7 @@ class Network:
         """The stations that report at all, and [station, time and component] about the means.
 
         A gap takes the nearest report. That guides the choice of functions and of the penalty,
-        and never enters a coefficient.
+        but never enters a coefficient.
         """
         present = reported(values)
         used, anomalies = present.any(0), values - means(values)[:, None]
@@ -78,24 +78,21 @@ class Network:
     def solve(self, values: Floats, chosen: Indices, penalty: Penalty) -> Floats:
         """Each time's coefficients [time, function, component] from its own reports alone."""
         functions, present = self.dictionary.subset(chosen), reported(values)
-        design = functions(self.points)
-        roughness = penalty.weight * functions.sobolev(penalty.order)
-        whole = design.T @ design + roughness
-        anomalies = np.nan_to_num(values - means(values)[:, None])
-        coefficients = np.zeros((len(values), len(chosen), values.shape[2]))
-        patterns: dict[bytes, list[int]] = {}
-        for time in np.flatnonzero(present.any(1)):
-            patterns.setdefault(present[time].tobytes(), []).append(int(time))
-        for times in patterns.values():
-            has = present[times[0]]
-            few_gaps = 10 * has.sum() > 9 * len(has)
-            part = design[~has if few_gaps else has]
-            normal = whole - part.T @ part if few_gaps else part.T @ part + roughness
-            factor = linalg.cho_factor(steadied(normal), check_finite=False)
-            for time in times:
-                moments = design.T @ anomalies[time]
-                coefficients[time] = linalg.cho_solve(factor, moments, check_finite=False)
-        return coefficients
+        used = present.any(0)
+        if not used.any():
+            return np.zeros((len(values), len(chosen), values.shape[2]))
+        design = functions(self.points[used])
+        normal = design.T @ design + penalty.weight * functions.sobolev(penalty.order)
+        # In a basis that is orthonormal for all stations, a few gaps are a small correction.
+        factor = linalg.cholesky(steadied(normal), lower=True, check_finite=False)
+        basis = linalg.solve_triangular(factor, design.T, lower=True, check_finite=False).T
+        anomalies = np.nan_to_num(values - means(values)[:, None])[:, used]
+        weights = np.tensordot(anomalies, basis, (1, 0))
+        for time in np.flatnonzero(present.any(1) & ~present[:, used].all(1)):
+            weights[time] = _without(basis[~present[time, used]], weights[time].T).T
+        flat = weights.reshape(-1, len(chosen)).T
+        solved = linalg.solve_triangular(factor, flat, trans="T", lower=True, check_finite=False)
+        return np.ascontiguousarray(solved.T.reshape(weights.shape).swapaxes(1, 2))
 
     def _summed(self, used: Mask) -> Floats:
         parts = (design.T @ design for _, design in self._designs(used))
@@ -112,6 +109,13 @@ class Network:
             yield rows, self.dictionary(self.points[rows]) if kept is None else kept[rows]
 
 
+def _without(rows: Floats, weights: Floats) -> Floats:
+    """(I - rows' rows)^-1 weights, by whichever of two equal forms is smaller (Woodbury)."""
+    if len(rows) > rows.shape[1]:
+        return np.linalg.solve(np.eye(rows.shape[1]) - rows.T @ rows, weights)
+    return weights + rows.T @ np.linalg.solve(np.eye(len(rows)) - rows @ rows.T, rows @ weights)
+
+
 def reported(values: Floats) -> Mask:
     """[time, station]."""
     return np.asarray(np.isfinite(values).all(-1))
@@ -123,6 +127,6 @@ def means(values: Floats) -> Floats:
         return np.asarray(np.nansum(values, 1) / np.isfinite(values).sum(1))
 
 
-def steadied(normal: Floats) -> Floats:
+def steadied(normal: Floats, share: float = 1e-12) -> Floats:
     """A normal matrix that round-off cannot make indefinite."""
-    return normal + np.diag(1e-12 * normal.diagonal())
+    return normal + np.diag(share * normal.diagonal())

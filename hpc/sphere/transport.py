@@ -74,8 +74,13 @@ def gather(
     observed = reports.values[..., 0]
     own = np.where(np.isnan(observed), here[: len(hours)], observed).clip(0)
     components = np.stack(to_components(reports.lon, reports.lat, vectors), 1)
-    upwind, wider = upwind[: len(hours)].clip(0), np.stack(to_components(*to_degrees(probes), wider), 1)
-    return History(points, reports.dated(), observed, own, upwind, components, probes, wider, target_wind)
+    upwind, wider = (
+        upwind[: len(hours)].clip(0),
+        np.stack(to_components(*to_degrees(probes), wider), 1),
+    )
+    return History(
+        points, reports.dated(), observed, own, upwind, components, probes, wider, target_wind
+    )
 
 
 def _sample(air: _Air, time: int) -> list[Floats]:
