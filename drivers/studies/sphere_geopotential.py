@@ -37,7 +37,7 @@ def main() -> None:
     """Print both methods' errors for each draw of the points."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--draws", type=int, default=5)
+    parser.add_argument("--draws", type=int, default=3)
     parser.add_argument("--no-spline", action="store_true")
     options = parser.parse_args()
     case = InterpolateCase(synthetic=True, select={"month": 1, "level": 500})

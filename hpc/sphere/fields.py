@@ -8,8 +8,8 @@ from scipy.spatial import KDTree
 
 from hpc.runtime.errors import InputError
 from hpc.sphere.case import SphereCase
-from hpc.sphere.flow import Series
 from hpc.sphere.dictionary import spacing
+from hpc.sphere.flow import Series
 from hpc.sphere.geometry import EARTH_KM, Floats, to_degrees
 from hpc.sphere.interpolation import Interpolator, Work
 from hpc.sphere.network import reported
@@ -67,7 +67,7 @@ def series_of(
     reports: Reports, case: SphereCase, work: Work, learn_until: float | None = None
 ) -> Series:
     """The field at the times that have reports. Settings come from before `learn_until`."""
-    reports = reports.at_times(reported(reports.values).any(1))
+    reports = reports.at_times(np.any(reported(reports.values), axis=1))
     if not len(reports.values):
         raise InputError(f"Every value of {reports.variable} is missing.")
     if reports.grid:

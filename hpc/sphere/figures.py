@@ -4,10 +4,10 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+import matplotlib as mpl
 import numpy as np
 import xarray
 from matplotlib.colors import PowerNorm
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from hpc.jobs.figures import POSITIVE, figure
 from hpc.jobs.folder import RESULT
@@ -32,7 +32,7 @@ def draw(folder: Path) -> list[Path]:
         ("predicted", "lightning", _lightning),
     ]
     paths = []
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), mpl.rc_context({"date.converter": "concise"}):
         warnings.filterwarnings("ignore", "Glyph")  # Names may be in a script that the font lacks.
         for needed, name, drawing in drawings:
             if needed in result:
@@ -139,8 +139,6 @@ def _lightning(path: Path, result: xarray.Dataset) -> None:
 def _reports(axis: Any, city: xarray.Dataset, title: str) -> None:
     axis.plot(city["time"], city["observed"], ".", color="black", markersize=3, label="reported")
     axis.set(title=_literal(title), ylabel=_literal(city["observed"].attrs["long_name"]))
-    axis.xaxis.set_major_locator(locator := AutoDateLocator(maxticks=6))
-    axis.xaxis.set_major_formatter(ConciseDateFormatter(locator))
 
 
 def _when(time: xarray.DataArray) -> str:

@@ -18,7 +18,8 @@ RADIANS_AN_HOUR = 3.6 / EARTH_KM
 
 def wrapped(lon: ArrayLike, centre: float = 0.0) -> Floats:
     """Longitudes from 180 degrees west of `centre`, rounded so that both conventions agree."""
-    return np.round((np.asarray(lon, float) - centre + 180) % 360 - 180 + centre, 9)
+    turned: Floats = (np.asarray(lon, float) - centre + 180) % 360 - 180 + centre
+    return turned.round(9)
 
 
 def to_points(lon: ArrayLike, lat: ArrayLike) -> Floats:
@@ -62,7 +63,7 @@ def dot(a: Floats, b: Floats) -> Floats:
 
 def normalised(vectors: Floats) -> Floats:
     """The nearest points of the sphere."""
-    return vectors / np.sqrt(dot(vectors, vectors))[..., None]
+    return np.asarray(vectors / np.sqrt(dot(vectors, vectors))[..., None])
 
 
 def central_longitude(lon: Floats) -> float:

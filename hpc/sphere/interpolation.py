@@ -199,13 +199,13 @@ def _evaluate(functions: Dictionary, coefficients: Floats, points: Floats) -> Fl
 
 
 def _evenly(items: Indices, most: int) -> Indices:
-    return items[np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)]
+    return items.take(np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int))
 
 
 def _groups(present: Mask, longest: int, start: int = 0, whole: bool = False) -> Iterator[slice]:
     """Runs of times with few gaps; if `whole`, with few stations that have any gap."""
     count, gaps = len(present), ~present[:, present.any(0)]
-    gaps = gaps.any(0) if whole else gaps
+    gaps = np.any(gaps, axis=0) if whole else gaps
     if count == 1 or (count <= longest and gaps.sum() <= _MOST_GAPS * gaps.size):
         yield slice(start, start + count)
     else:

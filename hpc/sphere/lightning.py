@@ -17,7 +17,7 @@ from scipy import optimize
 
 from hpc.runtime.errors import InputError
 from hpc.sphere.flow import Series, Wind, advance, follow, uniform_drift
-from hpc.sphere.geometry import Floats
+from hpc.sphere.geometry import Floats, Indices, Mask
 
 _NODES, _LONGEST_STEP_HOURS, _FASTEST_DRIFT = 12, 1.0, 60.0
 
@@ -30,7 +30,7 @@ class Storms(NamedTuple):
     exposure: Floats
     strikes: Floats
 
-    def during(self, times: np.ndarray) -> "Storms":
+    def during(self, times: Mask | Indices) -> "Storms":
         """At some of the times."""
         return Storms(self.points, self.hours[times], self.exposure[times], self.strikes[times])
 
@@ -90,9 +90,10 @@ class FlashModel:
         product = square = 0.0
         for wet, source in zip(self._wet, sources, strict=True):
             proxy = wet.exposure * self._cape(wet.hour, source, flow_hours)
-            product, square = product + proxy @ wet.strikes, square + proxy @ proxy
-        constant = float(product / square) if square else 0.0
-        return 1 - constant * float(product) / self._energy, constant
+            product += float(proxy @ wet.strikes)
+            square += float(proxy @ proxy)
+        constant = product / square if square else 0.0
+        return 1 - constant * product / self._energy, constant
 
     def _back(self, wind: Wind, sources: list[Floats], flown: float, more: float) -> list[Floats]:
         pairs = zip(self._wet, sources, strict=True)

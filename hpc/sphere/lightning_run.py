@@ -39,7 +39,7 @@ def run_lightning(case: LightningCase, run: Run) -> Summary:
         check_overlap(each, strikes.points)
     with staged(run, digest([cape, rain, strikes, wind])) as stages:
         energy = series_of(cape, case, stages.work("CAPE", 0, 0.2), hours[end])
-        flow = wind and series_of(wind, case, stages.work("wind", 0.2, 0.4), hours[end])
+        flow = series_of(wind, case, stages.work("wind", 0.2, 0.4), hours[end]) if wind else None
         if rain.grid:
             rates = _on_cells(Bilinear(rain, filled=False), rain.hours, strikes)
         else:
@@ -86,7 +86,8 @@ def _inputs(
     cape = sources.scalar(paths[0], case.names.cape)
     rain = sources.scalar(paths[1], case.names.precipitation)
     strikes = read_strikes(paths[2], rain, case, sources)
-    return replace(cape, variable="CAPE"), rain, strikes, case.wind and sources.wind(case.wind)
+    wind = sources.wind(case.wind) if case.wind else None
+    return replace(cape, variable="CAPE"), rain, strikes, wind
 
 
 def _on_cells(grid: Bilinear, hours: Floats, cells: Reports) -> Floats:

@@ -69,7 +69,7 @@ class Network:
         but never enters a coefficient.
         """
         present = reported(values)
-        used, anomalies = present.any(0), values - means(values)[:, None]
+        used, anomalies = np.any(present, axis=0), values - means(values)[:, None]
         for anomaly, has in zip(anomalies, present, strict=True):
             if has.any() and (gaps := used & ~has).any():
                 anomaly[gaps] = anomaly[has][KDTree(self.points[has]).query(self.points[gaps])[1]]
@@ -112,7 +112,7 @@ class Network:
 def _without(rows: Floats, weights: Floats) -> Floats:
     """(I - rows' rows)^-1 weights, by whichever of two equal forms is smaller (Woodbury)."""
     if len(rows) > rows.shape[1]:
-        return np.linalg.solve(np.eye(rows.shape[1]) - rows.T @ rows, weights)
+        return np.asarray(np.linalg.solve(np.eye(rows.shape[1]) - rows.T @ rows, weights), float)
     return weights + rows.T @ np.linalg.solve(np.eye(len(rows)) - rows @ rows.T, rows @ weights)
 
 

@@ -94,7 +94,7 @@ def rmse(estimate: Floats, observed: Floats) -> float:
 
 def training_times(observed: Floats, end: int, lead: int) -> Indices:
     """The times that have reports, and a target with reports within the training period."""
-    has = np.isfinite(observed[:end]).any(1)
+    has = np.any(np.isfinite(observed[:end]), axis=1)
     rows = np.flatnonzero(has[lead:] & has[:-lead])
     if len(rows) < _FEWEST_PAIRS:
         raise InputError(

@@ -46,7 +46,7 @@ class Reports:
         assert self.grid is not None
         west_east, south_north = (np.radians(cell_edges(axis)) for axis in self.grid)
         heights = np.diff(np.sin(south_north.clip(-np.pi / 2, np.pi / 2)))
-        return EARTH_KM**2 * np.outer(heights, np.diff(west_east)).ravel()
+        return np.asarray(EARTH_KM**2 * np.outer(heights, np.diff(west_east)).ravel())
 
     def dated(self) -> Times:
         """The times, for work that needs them."""
@@ -56,10 +56,10 @@ class Reports:
 
     def trimmed(self) -> "Reports":
         """Without the stations and the times that have no report."""
-        present = np.isfinite(self.values).all(-1)
+        present = np.asarray(np.isfinite(self.values).all(-1))
         if not present.any():
             raise InputError(f"Every value of {self.variable} is missing.")
-        return self.at_stations(present.any(0)).at_times(present.any(1))
+        return self.at_stations(np.any(present, axis=0)).at_times(np.any(present, axis=1))
 
     def at_times(self, kept: Mask) -> "Reports":
         """Without the other times."""

@@ -124,7 +124,7 @@ class Sources:
             whence = np.radians(np.where(first == 0, 0, second))  # A calm has no direction.
             first, second = -first * np.sin(whence), -first * np.cos(whence)
         scale = _METRES_A_SECOND.get((self.case.wind_units or units).lower()[:2], 1.0)
-        components = scale * np.stack([first, second], -1)
+        components: Floats = scale * np.stack([first, second], -1)
         if np.any(abs(components) > _FASTEST):
             raise InputError(
                 f"{path} has a wind of {np.nanmax(abs(components)):.4g} m/s. Set wind_units, or "

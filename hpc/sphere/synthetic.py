@@ -6,7 +6,7 @@ import numpy as np
 
 from hpc.runtime.random import stream
 from hpc.sphere.fields import Bilinear
-from hpc.sphere.flow import Series, Wind, follow
+from hpc.sphere.flow import Series, Wind, advance, follow
 from hpc.sphere.geometry import Floats, Times, dot, hours_of, to_points, to_tangent
 from hpc.sphere.reports import Reports, on_grid
 
@@ -47,7 +47,7 @@ def pollution(seed: int) -> tuple[Reports, Reports]:
     puffs: list[tuple[Floats, Floats]] = []
     values = np.empty((len(times), 60))
     for day, hour in enumerate(flow.hours):
-        puffs = [(*follow(flow, hour - 24, at, 24, 1), 0.7 * mass) for at, mass in puffs[:5]]
+        puffs = [(advance(flow, hour - 24, at, 24), 0.7 * mass) for at, mass in puffs[:5]]
         made = strength * (0.8 + 0.2 * np.is_busday(times[day].astype("M8[D]")))
         puffs.insert(0, (points, made * random.lognormal(0, 0.2, 60)))
         values[day] = 10 + sum(_blobs(points, at, 0.03) @ mass for at, mass in puffs)
