@@ -5,7 +5,7 @@ python -m drivers.benchmarks.sphere_speed large                (1 min)
 
 `cities` holds out each fifth of the cities in turn, and both methods tune on the rest, for 365
 days. The spline shares one smoothing, chosen by five folds from seven values on the same number of
-days as the pursuit uses; days with the same stations are not batched, as SciPy's users would not.
+days as the pursuit uses, and is then fitted to each day in turn.
 """
 
 import argparse

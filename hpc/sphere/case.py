@@ -172,6 +172,8 @@ class LightningCase(SphereCase):
     strikes: InputPath | None = None
     """A table of lon, lat and time; or gridded counts over the intervals that end at its times."""
     names: LightningNames = LightningNames()
+    stamps: Literal["end", "start"] = "end"
+    """Which end of its interval each time of the precipitation is, for counting single strikes."""
     test_from: Moment | None = None
     """The first time that is tested, and not learned from. By default the later half is."""
     longest_flow_hours: Positive | None = None

@@ -126,9 +126,9 @@ def _inconsistency(path: Path, result: xarray.Dataset) -> None:
 def _lightning(path: Path, result: xarray.Dataset) -> None:
     names = ("observed", "predicted", "no_flow")
     busiest = result.isel(time=result["observed"].sum(["lat", "lon"]).values.argmax())
+    norm = PowerNorm(0.5, 0, max(float(busiest["observed"].fillna(0).max()), 1e-9))
     with figure(path, 2, 2, (5.2, 3.2)) as (_, axes):
         for axis, name in zip(axes, names, strict=False):
-            norm = PowerNorm(0.5, 0, max(float(busiest[name].fillna(0).max()), 1e-9))
             _mapped(axis, busiest[name], "strikes in a cell", cmap="magma_r", norm=norm)
             axis.set_title(f"{name.replace('_', ' ')}{_when(busiest['time'])}")
         axes[3].plot(result["flow_time"], result["misfit"], "o-")

@@ -1,6 +1,7 @@
 """A case's files, whether tables or gridded, as `Reports`."""
 
 import hashlib
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -30,8 +31,13 @@ _POLAR = (
     ("wspd", "wdir"),
     ("ws", "wd"),
 )
-_METRES_A_SECOND = {"km": 1 / 3.6, "kn": 1852 / 3600, "kt": 1852 / 3600, "mp": 0.44704, "cm": 0.01}
-"""By the first letters of the units."""
+_METRES_A_SECOND = {
+    r"|1|m(et(er|re)s?)?(/|p|per)?s(ec(ond)?)?(-1)?": 1.0,
+    r"cm/?s(-1)?": 0.01,
+    r"km/?hr?(-1)?|kph": 1 / 3.6,
+    r"kn|kts?|knots?": 1852 / 3600,
+    r"mph": 0.44704,
+}
 _FASTEST = 200.0
 
 
@@ -85,7 +91,7 @@ class Sources:
             with open_gridded(path) as file:
                 pair = _wind_names(file)
                 reports, second = (self._from_grid(file, name) for name in pair)
-            if reports.values.shape != second.values.shape or any(reports.lon != second.lon):
+            if not np.array_equal([reports.lon, reports.lat], [second.lon, second.lat]):
                 raise InputError(f"{path}: {' and '.join(pair)} must be on the same grid.")
             both = np.concatenate([reports.values, second.values], -1)
             components = self._components(path, pair, both, reports.units)
@@ -123,8 +129,11 @@ class Sources:
                 )
             whence = np.radians(np.where(first == 0, 0, second))  # A calm has no direction.
             first, second = -first * np.sin(whence), -first * np.cos(whence)
-        scale = _METRES_A_SECOND.get((self.case.wind_units or units).lower()[:2], 1.0)
-        components: Floats = scale * np.stack([first, second], -1)
+        spelled = re.sub(r"[ *^.]", "", (self.case.wind_units or units).lower())
+        scales = [scale for form, scale in _METRES_A_SECOND.items() if re.fullmatch(form, spelled)]
+        if not scales:
+            raise InputError(f"{path} gives the wind in {units!r}. Say which with wind_units.")
+        components: Floats = scales[0] * np.stack([first, second], -1)
         if np.any(abs(components) > _FASTEST):
             raise InputError(
                 f"{path} has a wind of {np.nanmax(abs(components)):.4g} m/s. Set wind_units, or "

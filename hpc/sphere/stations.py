@@ -1,5 +1,6 @@
 """Long and wide tables of stations, as `Reports`."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -133,7 +134,10 @@ def _gathered(
     kept &= np.isfinite(values).all(1)
     if not kept.any():
         raise InputError(f"{table.path} has no complete report of {label}.")
-    groups = rows[kept].groupby(["lon", "lat", "name"])
+    rows, spellings = rows[kept], rows["name"][kept].value_counts().index
+    usual = {_plain(name): name for name in spellings[::-1]}
+    rows = rows.assign(name=rows["name"].map({name: usual[_plain(name)] for name in spellings}))
+    groups = rows.groupby(["lon", "lat", "name"])
     station, known = groups.ngroup().to_numpy(), groups.size().index.to_frame(index=False)
     moments, time = np.unique(stamps[kept], return_inverse=True)
     check_size(table.path, len(moments), len(known))
@@ -146,6 +150,8 @@ def _gathered(
             "time. Keep one, or tell them apart by columns named station and time."
         )
     uses = Counter(known["name"])
+    if moved := [name for name, count in uses.items() if name and count > 1]:
+        say(f"{table.path}: each position of {moved!s:.200} counts as a station of its own.")
     names = tuple(
         name if uses[name] == 1 and name else f"{name} ({lon:.10g}, {lat:.10g})".strip()
         for lon, lat, name in known.itertuples(index=False)
@@ -155,4 +161,5 @@ def _gathered(
 
 
 def _plain(name: str) -> str:
-    return " ".join(name.casefold().split())
+    """Names match whatever their case, padding, final full stop or Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")

@@ -41,6 +41,8 @@ def read_strikes(path: Path, rain: Reports, case: LightningCase, sources: Source
     east, north = rain.grid or covering_grid(rain.lon, rain.lat, case.resolution)
     check_size(path, len(rain.dated()), len(east) * len(north))
     ends, hours = rain.hours, hours_of(times)
+    if case.stamps == "start":  # A strike at the very start belongs to the interval.
+        ends = ends + intervals(ends) - 1e-4
     interval = np.searchsorted(ends, hours).clip(max=len(ends) - 1)
     kept = (ends[interval] - intervals(ends)[interval] < hours) & (hours <= ends[interval])
     kept &= np.isfinite(weights + lon + lat)

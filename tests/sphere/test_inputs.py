@@ -56,6 +56,12 @@ def test_long_and_wide_tables_agree():
     assert_same(sources(positions=places).scalar(saved(bare), None), clean)
 
 
+def test_a_name_that_is_typed_in_two_ways_is_one_station():
+    reports = sources().scalar(saved(LONG + "LIMA.,-77.1,-12,2015-01-03,4\n"), None)
+    assert reports.names == ("Lima", "北京")
+    assert reports.values[:, 0, 0].tolist() == [9, 11, 4]
+
+
 def test_two_places_with_one_name_stay_two():
     reports = sources().scalar(saved(LONG.replace("北京", "Lima")), None)
     assert reports.names == ("Lima (-77.1, -12)", "Lima (116.4, 40)")
@@ -107,3 +113,14 @@ def test_strikes_are_counted_in_the_interval_that_ends_at_each_time():
     counts = read_strikes(saved(f"lon,lat,time\n{text}"), cells, reader.case, reader)
     np.testing.assert_array_equal(counts.values[..., 0], [[2, 0, 0, 0, 0, 0], [0, 0, 0, 0, 0, 1]])
     assert "left out 2 strikes" in reader.notes[0]
+    counts = read_strikes(Path("table.csv"), cells, sources(stamps="start").case, reader)
+    np.testing.assert_array_equal(counts.values[..., 0], [[1, 0, 0, 0, 0, 1], [0, 1, 0, 0, 0, 0]])
+
+
+@pytest.mark.parametrize(("units", "scale"), [("m s**-1", 1), ("mps", 1), ("knots", 0.5144)])
+def test_a_gridded_wind_states_its_units(units, scale):
+    wind = gridded([0.0, 1], [0.0, 1], u=np.ones((2, 2, 2)), v=np.zeros((2, 2, 2)))
+    wind["u"].attrs["units"] = units
+    wind.to_netcdf("wind.nc", engine="h5netcdf")
+    speeds = np.linalg.norm(sources().wind(Path("wind.nc")).values, axis=-1)
+    np.testing.assert_allclose(speeds, scale, rtol=1e-3)
