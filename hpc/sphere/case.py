@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from hpc.io.cells import Format
+from hpc.io.format import Format
 from hpc.jobs.model import Case, InputPath, Positive, Section
 
 MOST_STATIONS, MOST_VALUES = 200_000, 5 * 10**7

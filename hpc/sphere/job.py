@@ -4,7 +4,6 @@ from pathlib import Path
 
 from hpc.jobs.job import Estimate, Job, Resources, Summary
 from hpc.jobs.run import Run
-from hpc.runtime.errors import InputError
 from hpc.sphere.case import InterpolateCase, LightningCase, PollutionCase, SphereCase
 
 _BYTES_A_BYTE, _SECONDS_A_BYTE, _PACKING = 25, 2e-6, 5
@@ -38,8 +37,6 @@ def _draw(folder: Path) -> list[Path]:
 
 def _estimate(case: SphereCase, resources: Resources) -> Estimate:
     """From the files' sizes alone, with the largest dictionary that they could need."""
-    if resources.device != "cpu":
-        raise InputError(f"{case.job} runs on CPUs. Leave --device out.")
     files = {each for _, each in case if isinstance(each, Path) and each.is_file()}
     size = sum(each.stat().st_size * _PACKING ** (each.suffix == ".gz") for each in files)
     functions = min(_DICTIONARY_A_FUNCTION * case.pursuit.functions, 2000 + size // 4)
@@ -56,10 +53,17 @@ INTERPOLATE = Job(
     _draw,
     _estimate,
     pooled=True,
+    gpu=None,
     resumable=("resolution", "points", "trajectories"),
 )
 POLLUTION = Job(
-    PollutionCase, _pollution, _draw, _estimate, pooled=True, resumable=("form", "interval")
+    PollutionCase,
+    _pollution,
+    _draw,
+    _estimate,
+    pooled=True,
+    gpu=None,
+    resumable=("form", "interval"),
 )
 LIGHTNING = Job(
     LightningCase,
@@ -67,5 +71,6 @@ LIGHTNING = Job(
     _draw,
     _estimate,
     pooled=True,
+    gpu=None,
     resumable=("longest_flow_hours", "lagged"),
 )
