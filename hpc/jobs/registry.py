@@ -43,6 +43,12 @@ JOBS = {
     ),
     "sphere.pollution": ("hpc.sphere.job:POLLUTION", "Pollution forecasts, and odd stations"),
     "sphere.lightning": ("hpc.sphere.job:LIGHTNING", "Lightning from rain and wind-borne CAPE"),
+    "dynamics.forces": ("hpc.dynamics.job:FORCES", "Sensors' gaps filled by latent forces"),
+    "dynamics.discover": ("hpc.dynamics.job:DISCOVER", "Differential equations from time series"),
+    "dynamics.calibrate": (
+        "hpc.dynamics.job:CALIBRATE",
+        "A map's or an ODE's parameters by FUSS within Gibbs, on a pool",
+    ),
     "sweep": ("hpc.sweep.job:JOB", "Any job over values and seeds, on a pool; see hpc sweep"),
 }
 
