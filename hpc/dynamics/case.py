@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from hpc.bayes.case import Distribution, Reference
 from hpc.dynamics.limits import MOST_FORCES, MOST_SENSORS, MOST_TERMS
 from hpc.gp.case import Names
-from hpc.io.cells import Format
+from hpc.io.format import Format
 from hpc.jobs.model import Case, Formula, InputPath, NonNegative, Positive
 
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from hpc.dynamics.case import CalibrateCase, DiscoverCase, ForcesCase, SeriesCase
 from hpc.gp.job import BYTES_A_TABLE_BYTE, bytes_of
 from hpc.jobs.job import Estimate, Job, Resources, Summary
-from hpc.runtime.errors import InputError
 
 if TYPE_CHECKING:
     from hpc.jobs.run import Run
@@ -39,12 +38,8 @@ def _draw(folder: Path) -> list[Path]:
     return draw(folder)
 
 
-def _rows(case: SeriesCase, resources: Resources, synthetic: int) -> int:
+def _rows(case: SeriesCase, synthetic: int) -> int:
     """Roughly how many the data have."""
-    if resources.device == "gpu":
-        raise InputError(f"{case.job} runs on the CPU only. Leave out --device gpu.")
-    if resources.ranks > 1:
-        raise InputError(f"{case.job} runs in one process. Start it on one rank.")
     return bytes_of([case.data]) // _BYTES_A_ROW if case.data else synthetic
 
 
@@ -56,27 +51,41 @@ def _estimate(rows: int, row_bytes: int, seconds: float, size_key: str) -> Estim
 
 
 def _estimate_forces(case: ForcesCase, resources: Resources) -> Estimate:
-    rows = _rows(case, resources, case.synthetic or 0)
+    rows = _rows(case, case.synthetic or 0)
     states = ((len(case.variables) or 3) + (case.forces or 2)) * (2 if case.averaged_over else 1)
     seconds = (rows + 50_000) * (states / 5) ** 2 * (1e-3 if case.sparse else 5e-5)
     return _estimate(rows, 24 * states**2, seconds, "the rows of data")
 
 
 def _estimate_discover(case: DiscoverCase, resources: Resources) -> Estimate:
-    rows, columns = _rows(case, resources, 10_000), (len(case.variables) or 3) + len(case.forcing)
+    rows, columns = _rows(case, 10_000), (len(case.variables) or 3) + len(case.forcing)
     terms = min(math.comb(columns + case.degree, columns), 300) + len(case.terms)
     return _estimate(rows, 50 * terms + 150 * columns**2, 5e-6 * rows * terms, "the rows of data")
 
 
 def _estimate_calibrate(case: CalibrateCase, resources: Resources) -> Estimate:
-    rows = _rows(case, resources, 50 * (case.synthetic or 0))
+    rows = _rows(case, 50 * (case.synthetic or 0))
     updates = case.chains * (case.warmup + case.draws) * (len(case.prior) + 1)
     seconds = updates * rows * (case.grid + 100) * (3e-7 if case.kind == "ode" else 1e-8)
     return _estimate(rows, updates // 3, seconds, "draws")
 
 
-FORCES = Job(ForcesCase, _forces, _draw, _estimate_forces, resumable=("every", "start", "stop"))
-DISCOVER = Job(DiscoverCase, _discover, _draw, _estimate_discover)
+FORCES = Job(
+    ForcesCase,
+    _forces,
+    _draw,
+    _estimate_forces,
+    resumable=("every", "start", "stop"),
+    one_process=True,
+    gpu=None,
+)
+DISCOVER = Job(DiscoverCase, _discover, _draw, _estimate_discover, one_process=True, gpu=None)
 CALIBRATE = Job(
-    CalibrateCase, _calibrate, _draw, _estimate_calibrate, pooled=True, resumable=("draws",)
+    CalibrateCase,
+    _calibrate,
+    _draw,
+    _estimate_calibrate,
+    pooled=True,
+    resumable=("draws",),
+    gpu=None,
 )

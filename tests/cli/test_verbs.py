@@ -39,9 +39,7 @@ def test_init_run_status_and_plot():
 def test_a_dry_run_plans_for_a_cluster_and_writes_nothing(tmp_path):
     big = ("--set", "grid.cells=[2048,2048,64]", "--ranks", 4096)
     lines = command("run", "clouds", *big, "--dry-run").stdout
-    assert all(
-        word in lines for word in ("64 along x, 64 along y", "memory", "disk", "core-hours")
-    )
+    assert all(word in lines for word in ("64 along x, 64 along y", "memory", "disk", "core-hours"))
     assert not any(tmp_path.iterdir())
 
 
