@@ -6,9 +6,9 @@ from hpc.runtime.torch_device import torch_device
 
 
 def test_a_missing_extra_gives_its_install_command(monkeypatch):
-    monkeypatch.setitem(extras.EXTRAS, "lidar", "not_installed")
-    with pytest.raises(InputError, match=r'pip install "\.\[lidar\]"'):
-        extras.require("torch", "lidar")
+    monkeypatch.setitem(extras.EXTRAS, "prosail", "not_installed")
+    with pytest.raises(InputError, match=r'pip install "\.\[prosail\]"'):
+        extras.require("torch", "prosail")
 
 
 def test_torch_never_falls_back_to_the_cpu(monkeypatch):
