@@ -47,7 +47,9 @@ def compass(lon: ArrayLike, lat: ArrayLike) -> tuple[Floats, Floats]:
 def to_tangent(lon: ArrayLike, lat: ArrayLike, u: ArrayLike, v: ArrayLike) -> Floats:
     """Vectors [..., 3] from eastward and northward components."""
     east, north = compass(lon, lat)
-    return np.asarray(u, float)[..., None] * east + np.asarray(v, float)[..., None] * north
+    return np.asarray(
+        np.asarray(u, float)[..., None] * east + np.asarray(v, float)[..., None] * north
+    )
 
 
 def to_components(lon: ArrayLike, lat: ArrayLike, vectors: Floats) -> tuple[Floats, Floats]:
