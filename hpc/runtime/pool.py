@@ -20,7 +20,7 @@ from hpc.runtime.crews import OwnProcess, RayActors
 from hpc.runtime.device import count_gpus
 from hpc.runtime.errors import InputError, RunError, Stopped
 from hpc.runtime.failures import Failure, FailureLog
-from hpc.runtime.ray_session import cluster_at_hand
+from hpc.runtime.ray_session import RayStartError, cluster_at_hand
 from hpc.runtime.resources import usable_cores
 from hpc.runtime.worker import IN_A_POOL, Call, Limits, State, Worker, become_worker
 
@@ -216,7 +216,7 @@ class Pool(Generic[State]):
                 self._workers, self._capacity_before = workers, self._seconds * (1 - workers)
                 try:
                     return self._start(actors)
-                except InputError:  # Work that cannot travel is finished here.
+                except (InputError, RayStartError):  # The work is then finished here.
                     self._capacity_before = 0.0
         return self._crew
 

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import psutil
 
-from hpc.runtime.errors import InputError
+from hpc.runtime.errors import InputError, RunError
 from hpc.runtime.janitor import start_janitor
 from hpc.runtime.resources import usable_memory
 from hpc.runtime.signals import STOP_SIGNALS
@@ -31,6 +31,10 @@ FULL_PRIORITY = {"RAY_worker_niceness": "0"}
 _LONGEST_TEMPORARY_FOLDER = 24
 """Ray's sockets lie some 80 characters below it, and a socket's path may have 107."""
 _OBJECT_STORE_BYTES = 2 * 10**9
+
+
+class RayStartError(RunError):
+    """An embedded Ray did not come up, as on a machine that is too busy."""
 
 
 def cluster_at_hand() -> bool:
@@ -64,16 +68,18 @@ def ray_session(cpus: int) -> Iterator[None]:
                 if not embedded:
                     _knock(os.environ["RAY_ADDRESS"])
                 ray.init(logging_level=logging.ERROR, **options)
-        except (OSError, ValueError, ray.exceptions.AuthenticationError) as error:
+        except Exception as error:  # A start that times out is a plain Exception.
+            cause = (str(error) or repr(error)).splitlines()[0].rstrip(".")
             if embedded:
-                raise
+                raise RayStartError(f"Ray did not start ({cause}). Try --workers 1.") from None
             raise InputError(
                 f"The Ray cluster at RAY_ADDRESS={os.environ['RAY_ADDRESS']} cannot be used: "
-                f"{str(error).splitlines()[0].rstrip('.')}. Mend the address or token, or unset it."
+                f"{cause}. Mend the address or token, or unset it."
             ) from None
-        if embedded:
-            daemons = set(psutil.Process().children(recursive=True)) - others
-            tidying.enter_context(start_janitor(str(options["_temp_dir"]), daemons))
+        finally:
+            if embedded:
+                daemons = set(psutil.Process().children(recursive=True)) - others
+                tidying.enter_context(start_janitor(str(options["_temp_dir"]), daemons))
         yield
 
 

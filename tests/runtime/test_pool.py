@@ -21,7 +21,7 @@ from hpc.runtime.errors import InputError, RunError, Stopped
 from hpc.runtime.failures import Failure
 from hpc.runtime.pool import Pool
 from hpc.runtime.random import stream
-from hpc.runtime.ray_session import ray_session
+from hpc.runtime.ray_session import LOOPBACK_ONLY, NO_REPORTS, ray_session
 from hpc.runtime.task_streams import TaskGenerator, task_key, task_states
 from hpc.runtime.worker import Limits
 from tests.conftest import need
@@ -199,6 +199,25 @@ def on_embedded_ray():
 
 def test_embedded_ray_gives_the_same_results_and_survives_its_workers():
     on_loopback(on_embedded_ray)
+
+
+def test_work_is_finished_here_if_ray_does_not_start(monkeypatch):
+    attempts = []
+
+    def time_out(**options):
+        attempts.append(options)
+        raise Exception("The current node timed out during startup.")
+
+    for name, value in (LOOPBACK_ONLY | NO_REPORTS).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr("ray.init", time_out)
+    monkeypatch.setattr(pool_module, "RAY_START_SECONDS", 0.01)
+    monkeypatch.setattr(pool_module, "usable_cores", lambda: 2)
+    with Pool(build) as pool:
+        assert list(pool.map(lambda _, n: time.sleep(0.01) or n, range(160))) == list(range(160))
+    assert len(attempts) == 1
+    with pytest.raises(RunError, match="Ray did not start"), Pool(build, 2) as pool:
+        list(pool.map(draw, range(4)))
 
 
 def start_ray_when_it_repays():
