@@ -1,6 +1,6 @@
 """How many structures a fit needs when they are ranked, and when they are drawn at random.
 
-python -m drivers.studies.meam_ranking PATH/TO/mlearn [--elements Mo]           (3 min an element)
+python -m drivers.studies.meam_ranking PATH/TO/mlearn [--elements Mo]           (9 min an element)
 
 Each trial fits a few random training structures; the rest are candidates, whose labels the ranking
 does not see. Both ways then add structures and refit from the same potential, with the same knots.
