@@ -126,7 +126,9 @@ class EmulatedGpu(Gpu):
         return np.array(array.memory if isinstance(array, DeviceArray) else array, order="C")
 
     def load(self, source):
-        watcher = ctypes.CDLL(self._build(WATCHER, "so", "-O1", "-shared"), ctypes.RTLD_GLOBAL)
+        # Kernels report to the first watcher that this process loaded, so there must be only one.
+        if not hasattr(watcher := ctypes.CDLL(None), "raced_for"):
+            watcher = ctypes.CDLL(self._build(WATCHER, "so", "-O1", "-shared"), ctypes.RTLD_GLOBAL)
         watcher.raced_for.restype = ctypes.c_void_p
         if source not in self.sources:
             self.sources[source] = self._compile(source.code)
