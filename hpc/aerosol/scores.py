@@ -11,6 +11,7 @@ from hpc.aerosol.kernels import Values
 from hpc.aerosol.runs import Runs, Source
 from hpc.aerosol.scans import relative_error
 from hpc.aerosol.variables import GLOSSARY, grid_variables
+from hpc.io.labels import labels_of
 from hpc.io.store import Variable
 from hpc.jobs.job import Summary
 
@@ -64,7 +65,7 @@ def forecast_variables(run: Runs, forecasts: Mapping[str, Values]) -> dict[str, 
     return {
         **GLOSSARY.coordinates(time=run.step * np.arange(run.intervals + 1)),
         **grid_variables(run.bins),
-        "model": Variable(("model",), np.array(list(forecasts), "S")),
+        "model": labels_of("model", forecasts),
         "forecast": GLOSSARY.variable(
             "forecast", "model time bin", [f[0] for f in forecasts.values()]
         ),

@@ -16,6 +16,7 @@ from hpc.aerosol.particles import Simulator
 from hpc.aerosol.scenario import Scenario
 from hpc.aerosol.variables import GLOSSARY, grid_variables
 from hpc.io import store
+from hpc.io.labels import labels_of
 from hpc.jobs.folder import RESULT
 from hpc.jobs.job import Summary
 from hpc.jobs.pooled import journalled
@@ -45,8 +46,8 @@ def run_simulation(case: SimulateCase, run: Run) -> Summary:
         "total_number": GLOSSARY.variable("total_number", "time", number),
         "total_mass": GLOSSARY.variable("total_mass", "time", mass),
     }
-    names = np.array([name.encode() for name in case.species or ["all"]])
-    store.write(run.folder / RESULT, variables | {"species": store.Variable(("species",), names)})
+    names = labels_of("species", case.species or ["all"])
+    store.write(run.folder / RESULT, variables | {"species": names})
     outside = float((moments[:, -2:, 0].sum(axis=1) / number.clip(1e-300)).max())
     if outside > _WORTH_SAYING:
         run.say(f"Up to {outside:.1%} of the particles lie beyond the bins, in number_outside.")

@@ -23,13 +23,14 @@ from hpc.aerosol.simulate_run import simulate_recipe
 from hpc.aerosol.training import MEASURED, Trainer
 from hpc.aerosol.variables import GLOSSARY
 from hpc.io import store
+from hpc.io.labels import labels_of
 from hpc.io.models import array_variables
 from hpc.io.tables import write_table
 from hpc.jobs.checkpoints import restore_checkpoint, save_checkpoint
-from hpc.jobs.folder import RESULT, resume_command
+from hpc.jobs.folder import RESULT
 from hpc.jobs.job import Summary
 from hpc.jobs.run import Run
-from hpc.runtime.errors import InputError, Stopped
+from hpc.runtime.errors import InputError
 
 DATASET = "dataset.h5"
 _CHECKPOINT_SECONDS = 60.0
@@ -98,7 +99,7 @@ class Course:
                     self.save()
                     due = time.monotonic() + _CHECKPOINT_SECONDS
                 if stopping:
-                    raise Stopped(f"Stopped. Continue with: {resume_command(run.folder)}")
+                    raise run.stopped()
             save_model(trainer.model, run.folder / f"{kind}.h5")
             _write_tables(trainer.model, run.folder)
 
@@ -131,7 +132,7 @@ def run_training(case: TrainCase, run: Run) -> Summary:
 def _kernel_variables(course: Course, observed: Values | None) -> dict[str, store.Variable]:
     models = [trainer.model for trainer in course.trainers.values()]
     spec, square = models[0].spec, "bin other_bin"
-    variables = {"learned": store.Variable(("learned",), np.array(list(course.trainers), "S"))}
+    variables = {"learned": labels_of("learned", course.trainers)}
     for name in ("iteration", "smse", "kmse", "kernel"):
         curves = [monitor.curves[name] for monitor in course.monitors.values()]
         variables[name] = GLOSSARY.variable(

@@ -16,10 +16,10 @@ from hpc.gp.folds import folds_of, scores
 from hpc.gp.optimise import Floats
 from hpc.io import store
 from hpc.io.labels import labels_of
-from hpc.jobs.folder import RESULT, resume_command
+from hpc.jobs.folder import RESULT
 from hpc.jobs.job import Summary
 from hpc.jobs.run import Run
-from hpc.runtime.errors import InputError, Stopped
+from hpc.runtime.errors import InputError
 
 MODEL = "model.h5"
 Predicted: TypeAlias = tuple[Floats, Floats]
@@ -145,7 +145,7 @@ class Assessment:
 def check_stop(run: Run) -> None:
     """Stop here if a signal asked for that."""
     if run.stop_requested:
-        raise Stopped(f"Stopped. Continue with: {resume_command(run.folder)}")
+        raise run.stopped()
 
 
 def model_file(path: Path) -> Path:

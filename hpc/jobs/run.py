@@ -9,11 +9,19 @@ from typing import Any
 
 from hpc.io.atomic import write_text
 from hpc.jobs.casefile import dump_case, flatten, plain
-from hpc.jobs.folder import CASE, FORMAT_VERSION, STATUS, SUMMARY, read_status, write_json
+from hpc.jobs.folder import (
+    CASE,
+    FORMAT_VERSION,
+    STATUS,
+    SUMMARY,
+    read_status,
+    resume_command,
+    write_json,
+)
 from hpc.jobs.model import Case
 from hpc.jobs.registry import load_job
 from hpc.runtime.device import DeviceName
-from hpc.runtime.errors import InputError
+from hpc.runtime.errors import InputError, Stopped
 from hpc.runtime.progress import Progress
 from hpc.runtime.ranks import Ranks
 
@@ -57,6 +65,10 @@ class Run:
         """Write case.toml, on the root."""
         text = f"# Case format version {FORMAT_VERSION}.\n{dump_case(case)}"
         write_text(self.folder / CASE, text)
+
+    def stopped(self) -> Stopped:
+        """What to raise after a signal, once the work so far is saved."""
+        return Stopped(f"Stopped. Continue with: {resume_command(self.folder)}")
 
     def say(self, message: str) -> None:
         """Print a line, once."""

@@ -14,7 +14,7 @@ import numpy as np
 from hpc.io import store
 from hpc.io.labels import labels_of
 from hpc.jobs.checkpoints import list_checkpoints, restore_checkpoint, save_checkpoint
-from hpc.jobs.folder import RESULT, resume_command
+from hpc.jobs.folder import RESULT
 from hpc.jobs.job import Summary
 from hpc.jobs.run import Run
 from hpc.modes.anomalies import Baseline, Floats
@@ -23,7 +23,7 @@ from hpc.modes.factor import Factor, Matrix, State, combine, factorise
 from hpc.modes.layout import Layout
 from hpc.modes.sizes import MOST_PASSES, sketch_width
 from hpc.modes.snapshots import Snapshots
-from hpc.runtime.errors import InputError, Stopped
+from hpc.runtime.errors import InputError
 
 SAVE_SECONDS = 300.0
 _MOST_VALUES_OF_A_SHORT_RUN = 10**8
@@ -105,7 +105,7 @@ class _Checkpoints:
 
 def _stop(run: Run) -> None:
     run.begin()
-    raise Stopped(f"Stopped. Continue with: {resume_command(run.folder)}")
+    raise run.stopped()
 
 
 def analyse(
