@@ -1,21 +1,12 @@
 """The aerosol jobs."""
 
-from collections.abc import Callable
-from importlib import import_module
-from pathlib import Path
-from typing import Any
-
 from hpc.aerosol.case import DatasetCase, ForecastCase, Recipe, SimulateCase, TrainCase
 from hpc.jobs.job import Estimate, Job, Resources
+from hpc.runtime.lazy import Deferred
 
 _SECONDS_A_PARTICLE = 1e-7
 _COPIES_OF_PARTICLES = 6
 _TRAINING_BYTES, _TRAINING_SECONDS = 10**9, 30
-
-
-def _later(module: str, name: str) -> Callable[..., Any]:
-    """A function whose module is imported when it is called."""
-    return lambda *given: getattr(import_module(f"hpc.aerosol.{module}"), name)(*given)
 
 
 def _estimate_simulation(case: SimulateCase, resources: Resources) -> Estimate:
@@ -55,14 +46,10 @@ def _estimate_forecast(case: ForecastCase, resources: Resources) -> Estimate:
     return Estimate(_TRAINING_BYTES // 2 + 8 * history, history, seconds / 3600, "time.end")
 
 
-def _draw(name: str) -> Callable[[Path], list[Path]]:
-    return _later("figures", name)
-
-
 SIMULATE = Job(
     SimulateCase,
-    _later("simulate_run", "run_simulation"),
-    _draw("draw_simulation"),
+    Deferred("hpc.aerosol.simulate_run:run_simulation"),
+    Deferred("hpc.aerosol.figures:draw_simulation"),
     _estimate_simulation,
     resumable=("repeats",),
     pooled=True,
@@ -70,8 +57,8 @@ SIMULATE = Job(
 )
 DATASET = Job(
     DatasetCase,
-    _later("simulate_run", "run_dataset"),
-    _draw("draw_dataset"),
+    Deferred("hpc.aerosol.simulate_run:run_dataset"),
+    Deferred("hpc.aerosol.figures:draw_dataset"),
     lambda case, resources: _cost_of(case),
     resumable=("runs", "validation_runs"),
     pooled=True,
@@ -79,8 +66,8 @@ DATASET = Job(
 )
 TRAIN = Job(
     TrainCase,
-    _later("train_run", "run_training"),
-    _draw("draw_training"),
+    Deferred("hpc.aerosol.train_run:run_training"),
+    Deferred("hpc.aerosol.figures:draw_training"),
     _estimate_training,
     resumable=("models",),
     pooled=True,
@@ -89,8 +76,8 @@ TRAIN = Job(
 )
 FORECAST = Job(
     ForecastCase,
-    _later("forecast_run", "run_forecast"),
-    _draw("draw_forecast"),
+    Deferred("hpc.aerosol.forecast_run:run_forecast"),
+    Deferred("hpc.aerosol.figures:draw_forecast"),
     _estimate_forecast,
     one_process=True,
     gpu="torch",

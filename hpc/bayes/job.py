@@ -1,28 +1,14 @@
 """The `abc` job."""
 
-from pathlib import Path
-
 from hpc.bayes.case import AbcCase
-from hpc.jobs.job import Estimate, Job, Resources, Summary
-from hpc.jobs.run import Run
+from hpc.jobs.job import Estimate, Job, Resources
 from hpc.runtime.errors import InputError
+from hpc.runtime.lazy import Deferred
 from hpc.runtime.worker import Limits
 
 _BYTES_A_SAMPLE = 200
 """With some twenty parameters and summaries."""
 _BUNDLED_SECONDS = 2e-6
-
-
-def _run(case: AbcCase, run: Run) -> Summary:
-    from hpc.bayes.experiment import run_abc
-
-    return run_abc(case, run)
-
-
-def _draw(folder: Path) -> list[Path]:
-    from hpc.bayes.figures import draw
-
-    return draw(folder)
 
 
 def _estimate(case: AbcCase, resources: Resources) -> Estimate:
@@ -46,8 +32,8 @@ def _estimate(case: AbcCase, resources: Resources) -> Estimate:
 
 JOB = Job(
     AbcCase,
-    _run,
-    _draw,
+    Deferred("hpc.bayes.experiment:run_abc"),
+    Deferred("hpc.bayes.figures:draw"),
     _estimate,
     pooled=True,
     resumable=("simulations", "seconds", "replay", "minimum_acceptance", "adjust", "checks"),

@@ -9,11 +9,13 @@ from hpc.convection.diagnostics import Measurement
 from hpc.convection.maps import HIGH, LOW, MIDDLE, Views
 from hpc.convection.records import Records
 from hpc.convection.simulation import Simulation
+from hpc.convection.summary import summarise
 from hpc.convection.vortices import azimuthal_mean, find_vortices, ring_radii
 from hpc.io import store, xdmf
 from hpc.jobs.folder import MAPS, RESULT, SNAPSHOTS, drop_files_from, numbered_file, numbered_files
+from hpc.jobs.job import Summary
 from hpc.jobs.run import Run
-from hpc.jobs.timeloop import Output
+from hpc.jobs.timeloop import Output, TimeLoop
 from hpc.runtime.clock import reached
 from hpc.runtime.spectrum import Spectra
 
@@ -125,3 +127,18 @@ class Convection:
     def _write(self, folder: str, number: int, variables: dict[str, store.Variable]) -> None:
         path = numbered_file(self._run.folder / folder, number)
         store.write(path, variables, {"job": self._case.job}, self._run.ranks)
+
+
+def run_convection(case: ConvectionCase, run: Run) -> Summary:
+    """The `convection` job."""
+    experiment = Convection(case, run)
+    solver = experiment.solver
+    loop = TimeLoop(run, experiment, case.time.end, case.checkpoint, lambda: solver.last_risky_step)
+    timings = loop.run()
+    part, implicit = solver.part, solver.limit.implicit
+    return {
+        **summarise(case, experiment.records),
+        **timings,
+        "vertical_diffusion": "implicit" if implicit else "explicit",
+        "process_grid": [part.along_x.size, part.along_y.size],
+    }

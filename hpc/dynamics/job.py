@@ -1,41 +1,13 @@
 """The jobs `dynamics.forces`, `dynamics.discover` and `dynamics.calibrate`."""
 
 import math
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from hpc.dynamics.case import CalibrateCase, DiscoverCase, ForcesCase, SeriesCase
 from hpc.gp.job import BYTES_A_TABLE_BYTE, bytes_of
-from hpc.jobs.job import Estimate, Job, Resources, Summary
-
-if TYPE_CHECKING:
-    from hpc.jobs.run import Run
+from hpc.jobs.job import Estimate, Job, Resources
+from hpc.runtime.lazy import Deferred
 
 _BYTES_A_ROW = 30
-
-
-def _forces(case: ForcesCase, run: "Run") -> Summary:
-    from hpc.dynamics.forces_run import run_forces
-
-    return run_forces(case, run)
-
-
-def _discover(case: DiscoverCase, run: "Run") -> Summary:
-    from hpc.dynamics.discover_run import run_discover
-
-    return run_discover(case, run)
-
-
-def _calibrate(case: CalibrateCase, run: "Run") -> Summary:
-    from hpc.dynamics.calibrate_run import run_calibrate
-
-    return run_calibrate(case, run)
-
-
-def _draw(folder: Path) -> list[Path]:
-    from hpc.dynamics.figures import draw
-
-    return draw(folder)
 
 
 def _rows(case: SeriesCase, synthetic: int) -> int:
@@ -70,20 +42,28 @@ def _estimate_calibrate(case: CalibrateCase, resources: Resources) -> Estimate:
     return _estimate(rows, updates // 3, seconds, "draws")
 
 
+_DRAW = Deferred("hpc.dynamics.figures:draw")
 FORCES = Job(
     ForcesCase,
-    _forces,
-    _draw,
+    Deferred("hpc.dynamics.forces_run:run_forces"),
+    _DRAW,
     _estimate_forces,
     resumable=("every", "start", "stop"),
     one_process=True,
     gpu=None,
 )
-DISCOVER = Job(DiscoverCase, _discover, _draw, _estimate_discover, one_process=True, gpu=None)
+DISCOVER = Job(
+    DiscoverCase,
+    Deferred("hpc.dynamics.discover_run:run_discover"),
+    _DRAW,
+    _estimate_discover,
+    one_process=True,
+    gpu=None,
+)
 CALIBRATE = Job(
     CalibrateCase,
-    _calibrate,
-    _draw,
+    Deferred("hpc.dynamics.calibrate_run:run_calibrate"),
+    _DRAW,
     _estimate_calibrate,
     pooled=True,
     resumable=("draws",),

@@ -1,38 +1,12 @@
 """The jobs `eo.retrieve`, `eo.emulate` and `eo.population`."""
 
-from pathlib import Path
-
 from hpc.eo.case import EmulateCase, ForwardModel, PopulationCase, RetrieveCase
 from hpc.gp.job import BYTES_A_TABLE_BYTE, WORKING_BYTES, bytes_of
-from hpc.jobs.job import Estimate, Job, Resources, Summary
-from hpc.jobs.run import Run
+from hpc.jobs.job import Estimate, Job, Resources
 from hpc.runtime.extras import require
+from hpc.runtime.lazy import Deferred
 
 _PROSAIL_SECONDS, _FITTING_SECONDS, _BYTES_A_SIMULATION = 1e-3, 30.0, 500
-
-
-def _retrieve(case: RetrieveCase, run: Run) -> Summary:
-    from hpc.eo.retrieve_run import run_retrieve
-
-    return run_retrieve(case, run)
-
-
-def _emulate(case: EmulateCase, run: Run) -> Summary:
-    from hpc.eo.emulate_run import run_emulate
-
-    return run_emulate(case, run)
-
-
-def _population(case: PopulationCase, run: Run) -> Summary:
-    from hpc.eo.population_run import run_population
-
-    return run_population(case, run)
-
-
-def _draw(folder: Path) -> list[Path]:
-    from hpc.eo.figures import draw
-
-    return draw(folder)
 
 
 def _estimate(forward: ForwardModel, count: int, read: int, size_key: str) -> Estimate:
@@ -66,10 +40,11 @@ def _estimate_population(case: PopulationCase, resources: Resources) -> Estimate
     return _estimate(case.forward, count, read, "draws")
 
 
+_DRAW = Deferred("hpc.eo.figures:draw")
 RETRIEVE = Job(
     RetrieveCase,
-    _retrieve,
-    _draw,
+    Deferred("hpc.eo.retrieve_run:run_retrieve"),
+    _DRAW,
     _estimate_retrieve,
     pooled=True,
     gpu="torch",
@@ -78,8 +53,8 @@ RETRIEVE = Job(
 )
 EMULATE = Job(
     EmulateCase,
-    _emulate,
-    _draw,
+    Deferred("hpc.eo.emulate_run:run_emulate"),
+    _DRAW,
     _estimate_emulate,
     pooled=True,
     gpu="torch",
@@ -88,8 +63,8 @@ EMULATE = Job(
 )
 POPULATION = Job(
     PopulationCase,
-    _population,
-    _draw,
+    Deferred("hpc.eo.population_run:run_population"),
+    _DRAW,
     _estimate_population,
     pooled=True,
     gpu="torch",

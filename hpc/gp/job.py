@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from hpc.gp.case import MultiFidelityCase
-from hpc.jobs.job import Estimate, Job, Resources, Summary
-from hpc.jobs.run import Run
+from hpc.jobs.job import Estimate, Job, Resources
+from hpc.runtime.lazy import Deferred
 
 WORKING_BYTES = 5 * 10**8
 """torch, and the matrices of an exact process of 2,000 rows."""
@@ -16,18 +16,6 @@ BYTES_A_TABLE_BYTE = 8
 def bytes_of(paths: Iterable[Path | None]) -> int:
     """The size of those files that exist."""
     return sum(path.stat().st_size for path in paths if path and path.is_file())
-
-
-def _run(case: MultiFidelityCase, run: Run) -> Summary:
-    from hpc.gp.experiment import run_multifidelity
-
-    return run_multifidelity(case, run)
-
-
-def _draw(folder: Path) -> list[Path]:
-    from hpc.gp.figures import draw
-
-    return draw(folder)
 
 
 def _estimate(case: MultiFidelityCase, resources: Resources) -> Estimate:
@@ -42,8 +30,8 @@ def _estimate(case: MultiFidelityCase, resources: Resources) -> Estimate:
 
 JOB = Job(
     MultiFidelityCase,
-    _run,
-    _draw,
+    Deferred("hpc.gp.experiment:run_multifidelity"),
+    Deferred("hpc.gp.figures:draw"),
     _estimate,
     resumable=("test", "apply", "folds"),
     one_process=True,

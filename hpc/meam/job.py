@@ -2,40 +2,16 @@
 
 from pathlib import Path
 
-from hpc.jobs.job import Estimate, Job, Resources, Summary
-from hpc.jobs.run import Run
+from hpc.jobs.job import Estimate, Job, Resources
 from hpc.meam.case import EvaluateCase, FitCase, PropertiesCase, Synthetic
 from hpc.runtime.errors import InputError
+from hpc.runtime.lazy import Deferred
 
 _BYTES_AN_ATOM = 2000
 _FORCE_SECONDS, _STEP_SECONDS = 4e-6, 3e-5
 """For each atom: its forces, and its part in a Gauss-Newton step."""
 _SEARCH_ATOM_STEPS = 50_000
 """For each start, over the rounds that it is likely to reach."""
-
-
-def _fit(case: FitCase, run: Run) -> Summary:
-    from hpc.meam.fit_run import run_fit
-
-    return run_fit(case, run)
-
-
-def _evaluate(case: EvaluateCase, run: Run) -> Summary:
-    from hpc.meam.use_runs import run_evaluate
-
-    return run_evaluate(case, run)
-
-
-def _properties(case: PropertiesCase, run: Run) -> Summary:
-    from hpc.meam.use_runs import run_properties
-
-    return run_properties(case, run)
-
-
-def _draw(folder: Path) -> list[Path]:
-    from hpc.meam.figures import draw
-
-    return draw(folder)
 
 
 def _atoms_in(path: Path | None, synthetic: Synthetic) -> int:
@@ -73,14 +49,27 @@ def _estimate_properties(case: PropertiesCase, resources: Resources) -> Estimate
     return Estimate(atoms * _BYTES_AN_ATOM, 10**6, seconds / 3600, "md.width")
 
 
+_DRAW = Deferred("hpc.meam.figures:draw")
 FIT = Job(
     FitCase,
-    _fit,
-    _draw,
+    Deferred("hpc.meam.fit_run:run_fit"),
+    _DRAW,
     _estimate_fit,
     pooled=True,
     gpu=None,
     resumable=("test", "even_if_misread", "database.candidates", "database.ranked"),
 )
-EVALUATE = Job(EvaluateCase, _evaluate, _draw, _estimate_evaluate, one_process=True)
-PROPERTIES = Job(PropertiesCase, _properties, _draw, _estimate_properties, one_process=True)
+EVALUATE = Job(
+    EvaluateCase,
+    Deferred("hpc.meam.use_runs:run_evaluate"),
+    _DRAW,
+    _estimate_evaluate,
+    one_process=True,
+)
+PROPERTIES = Job(
+    PropertiesCase,
+    Deferred("hpc.meam.use_runs:run_properties"),
+    _DRAW,
+    _estimate_properties,
+    one_process=True,
+)

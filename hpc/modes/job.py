@@ -1,15 +1,14 @@
 """The jobs `modes.pca`, `modes.dmd` and `modes.forecast`, and what they take of the machine."""
 
 import math
-from pathlib import Path
 from typing import NamedTuple
 
-from hpc.jobs.job import Estimate, Job, Resources, Summary
-from hpc.jobs.run import Run
+from hpc.jobs.job import Estimate, Job, Resources
 from hpc.modes.case import DmdCase, FieldCase, ForecastCase, PcaCase
 from hpc.modes.sizes import MOST_AUTOMATIC_RANK, sketch_width
 from hpc.runtime.errors import InputError
 from hpc.runtime.extras import require
+from hpc.runtime.lazy import Deferred
 
 _SECONDS_A_VALUE, _SECONDS_A_PRODUCT = 1e-8, 8e-11
 """Reading a value twice, and a value times a row of the factor."""
@@ -69,27 +68,23 @@ def _estimate(case: FieldCase, resources: Resources) -> Estimate:
     )
 
 
-def _run(case: FieldCase, run: Run) -> Summary:
-    from hpc.modes.decompositions import run_dmd, run_pca
-    from hpc.modes.forecasts import run_forecast
-
-    if isinstance(case, ForecastCase):
-        return run_forecast(case, run)
-    return run_dmd(case, run) if isinstance(case, DmdCase) else run_pca(case, run)
-
-
-def _draw(folder: Path) -> list[Path]:
-    from hpc.modes.figures import draw
-
-    return draw(folder)
-
-
-PCA = Job(PcaCase, _run, _draw, _estimate, _useful_ranks, gpu=None)
-DMD = Job(DmdCase, _run, _draw, _estimate, _useful_ranks, resumable=("method", "delays"), gpu=None)
+_DRAW = Deferred("hpc.modes.figures:draw")
+PCA = Job(
+    PcaCase, Deferred("hpc.modes.decompositions:run_pca"), _DRAW, _estimate, _useful_ranks, gpu=None
+)
+DMD = Job(
+    DmdCase,
+    Deferred("hpc.modes.decompositions:run_dmd"),
+    _DRAW,
+    _estimate,
+    _useful_ranks,
+    resumable=("method", "delays"),
+    gpu=None,
+)
 FORECAST = Job(
     ForecastCase,
-    _run,
-    _draw,
+    Deferred("hpc.modes.forecasts:run_forecast"),
+    _DRAW,
     _estimate,
     _useful_ranks,
     resumable=("delays", "ridge", "seasonal_dynamics", "level", "hybrid", "latent", "iterations"),

@@ -11,7 +11,7 @@ from hpc.jobs.folder import RESULT, SNAPSHOTS, drop_files_from, numbered_file
 from hpc.jobs.job import Summary
 from hpc.jobs.records import Average, Series
 from hpc.jobs.run import Run
-from hpc.jobs.timeloop import Output
+from hpc.jobs.timeloop import Output, TimeLoop
 from hpc.qg.case import QgCase
 from hpc.qg.diagnostics import BUDGET, count_jets, measure, shell_wavenumbers
 from hpc.qg.simulation import MOIST_VARIABLES, Simulation
@@ -140,3 +140,12 @@ class Turbulence:
         path = numbered_file(self._run.folder / SNAPSHOTS, self._snapshots)
         store.write(path, variables, {"job": self._case.job}, self._run.ranks)
         self._snapshots += 1
+
+
+def run_qg(case: QgCase, run: Run) -> Summary:
+    """The `qg` job."""
+    experiment = Turbulence(case, run)
+    solver = experiment.solver
+    loop = TimeLoop(run, experiment, case.time.end, case.checkpoint, lambda: solver.last_risky_step)
+    timings = loop.run()
+    return experiment.summary() | timings

@@ -1,13 +1,12 @@
 """The `qg` job, and what a case will take of the machine."""
 
 import math
-from pathlib import Path
 
-from hpc.jobs.job import Estimate, Job, Resources, Summary
-from hpc.jobs.run import Run
+from hpc.jobs.job import Estimate, Job, Resources
 from hpc.qg.case import QgCase
 from hpc.qg.limits import StepLimit, check_ranks
 from hpc.runtime.errors import InputError
+from hpc.runtime.lazy import Deferred
 from hpc.runtime.plane import most_ranks
 
 MOST_WIND_VALUES, MOST_SNAPSHOTS = 10**8, 10**6
@@ -15,23 +14,6 @@ _FEWEST_CELLS_A_RANK = 30_000
 """With fewer, transposes cost more than another core gains."""
 _SECONDS_A_CELL = {"dry": 100e-9, "moist": 170e-9, "implicit": 300e-9}
 """One step on one core."""
-
-
-def _run(case: QgCase, run: Run) -> Summary:
-    from hpc.jobs.timeloop import TimeLoop
-    from hpc.qg.experiment import Turbulence
-
-    experiment = Turbulence(case, run)
-    solver = experiment.solver
-    loop = TimeLoop(run, experiment, case.time.end, case.checkpoint, lambda: solver.last_risky_step)
-    timings = loop.run()
-    return experiment.summary() | timings
-
-
-def _draw(folder: Path) -> list[Path]:
-    from hpc.qg.figures import draw
-
-    return draw(folder)
 
 
 def _useful_ranks(case: QgCase, cores: int) -> int:
@@ -74,8 +56,8 @@ def _estimate(case: QgCase, resources: Resources) -> Estimate:
 
 JOB = Job(
     QgCase,
-    _run,
-    _draw,
+    Deferred("hpc.qg.experiment:run_qg"),
+    Deferred("hpc.qg.figures:draw"),
     _estimate,
     _useful_ranks,
     resumable=("time", "checkpoint", "output.snapshots", "initial.run"),

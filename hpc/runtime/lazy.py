@@ -1,10 +1,22 @@
-"""A package's public names, imported on first use, so that checking a case needs no numerics."""
+"""Names that are imported on first use, so that checking a case needs no numerics."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any
 
 from hpc.runtime.extras import require
+
+
+@dataclass(frozen=True)
+class Deferred:
+    """The function named "module:function", whose module is imported when it is called."""
+
+    name: str
+
+    def __call__(self, *arguments: Any) -> Any:
+        return resolve_name(self.name)(*arguments)
 
 
 def lazy_names(package: str, homes: Mapping[str, str], *extras: str) -> Callable[[str], Any]:

@@ -2,37 +2,13 @@
 
 from pathlib import Path
 
-from hpc.jobs.job import Estimate, Job, Resources, Summary
-from hpc.jobs.run import Run
+from hpc.jobs.job import Estimate, Job, Resources
+from hpc.runtime.lazy import Deferred
 from hpc.sphere.case import InterpolateCase, LightningCase, PollutionCase, SphereCase
 
 _BYTES_A_BYTE, _SECONDS_A_BYTE, _PACKING = 25, 2e-6, 5
 """A table is held as text while it is read, and may be gzipped."""
 _MATRICES, _DICTIONARY_A_FUNCTION = 7, 11
-
-
-def _interpolate(case: InterpolateCase, run: Run) -> Summary:
-    from hpc.sphere.interpolate_run import run_interpolate
-
-    return run_interpolate(case, run)
-
-
-def _pollution(case: PollutionCase, run: Run) -> Summary:
-    from hpc.sphere.pollution_run import run_pollution
-
-    return run_pollution(case, run)
-
-
-def _lightning(case: LightningCase, run: Run) -> Summary:
-    from hpc.sphere.lightning_run import run_lightning
-
-    return run_lightning(case, run)
-
-
-def _draw(folder: Path) -> list[Path]:
-    from hpc.sphere.figures import draw
-
-    return draw(folder)
 
 
 def _estimate(case: SphereCase, resources: Resources) -> Estimate:
@@ -47,10 +23,11 @@ def _estimate(case: SphereCase, resources: Resources) -> Estimate:
     return Estimate(memory, 10**7 + 10 * size, hours, "pursuit.functions", notes)
 
 
+_DRAW = Deferred("hpc.sphere.figures:draw")
 INTERPOLATE = Job(
     InterpolateCase,
-    _interpolate,
-    _draw,
+    Deferred("hpc.sphere.interpolate_run:run_interpolate"),
+    _DRAW,
     _estimate,
     pooled=True,
     gpu=None,
@@ -58,8 +35,8 @@ INTERPOLATE = Job(
 )
 POLLUTION = Job(
     PollutionCase,
-    _pollution,
-    _draw,
+    Deferred("hpc.sphere.pollution_run:run_pollution"),
+    _DRAW,
     _estimate,
     pooled=True,
     gpu=None,
@@ -67,8 +44,8 @@ POLLUTION = Job(
 )
 LIGHTNING = Job(
     LightningCase,
-    _lightning,
-    _draw,
+    Deferred("hpc.sphere.lightning_run:run_lightning"),
+    _DRAW,
     _estimate,
     pooled=True,
     gpu=None,

@@ -11,7 +11,7 @@ from hpc.io.store import Distributed, Variable
 from hpc.jobs.folder import RESULT
 from hpc.jobs.job import Summary
 from hpc.jobs.run import Run
-from hpc.jobs.timeloop import Output
+from hpc.jobs.timeloop import Output, TimeLoop
 from hpc.spinice.equilibrium_case import EquilibriumCase
 from hpc.spinice.estimate import warn_of_few_threads
 from hpc.spinice.lattice import PAULING_ENTROPY
@@ -120,3 +120,10 @@ class EquilibriumRun:
                 variables[name] = variable(name, "field temperature", numbers)
         attributes = {"job": self._case.job, "dipolar": int(bool(self._case.model.dipolar))}
         store.write(self._run.folder / RESULT, variables, attributes)
+
+
+def run_equilibrium(case: EquilibriumCase, run: Run) -> Summary:
+    """The `spinice.equilibrium` job."""
+    experiment = EquilibriumRun(case, run)
+    timings = TimeLoop(run, experiment, case.time.end, case.checkpoint).run()
+    return experiment.summary() | timings

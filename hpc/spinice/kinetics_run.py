@@ -16,7 +16,7 @@ from hpc.jobs.folder import RESULT, SNAPSHOTS, drop_files_from, numbered_file
 from hpc.jobs.job import Summary
 from hpc.jobs.records import Average
 from hpc.jobs.run import Run
-from hpc.jobs.timeloop import Output
+from hpc.jobs.timeloop import Output, TimeLoop
 from hpc.runtime.errors import InputError
 from hpc.spinice import initial, structure, tally
 from hpc.spinice.estimate import warn_of_few_threads
@@ -217,3 +217,10 @@ class KineticsRun:
         if stages.parts:
             signal = stages.signal(stages.parts[-1])[:, 0]
             write_sound(self._run.folder / "noise.wav", signal, self._case.output.audio_rate)
+
+
+def run_kinetics(case: KineticsCase, run: Run) -> Summary:
+    """The `spinice.kinetics` job."""
+    experiment = KineticsRun(case, run)
+    timings = TimeLoop(run, experiment, case.end, case.checkpoint).run()
+    return experiment.summary() | timings

@@ -12,6 +12,7 @@ from hpc.jobs.pooled import stoppable
 from hpc.jobs.registry import load_job
 from hpc.jobs.run import Run, check_same_run
 from hpc.runtime.errors import InputError
+from hpc.runtime.lazy import Deferred
 from hpc.runtime.resources import usable_cores, usable_memory
 from hpc.sweep.case import MEMBERS, Member, SweepCase, members_of
 
@@ -121,16 +122,10 @@ def _estimate(sweep: SweepCase, resources: Resources) -> Estimate:
     )
 
 
-def _draw(folder: Path) -> list[Path]:
-    from hpc.sweep.figures import draw
-
-    return draw(folder)
-
-
 JOB = Job(
     SweepCase,
     _run,
-    _draw,
+    Deferred("hpc.sweep.figures:draw"),
     _estimate,
     pooled=True,
     gpu=None,
