@@ -1,0 +1,148 @@
+"""What `every_job` runs: for each job, a case of odd sizes that grows with a scale of 1 or 10."""
+
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+Keys: TypeAlias = dict[str, Any]
+
+
+class Row(NamedTuple):
+    """The smaller input in words, and a function from the scale and a folder to the case's keys.
+
+    That function writes any files of the case into the folder.
+    """
+
+    input: str
+    make: Callable[[int, Path], Keys]
+
+
+def _files(maker: str, **keys: Any) -> Callable[[int, Path], Keys]:
+    """A case whose files come from a function in every_job_inputs.py, which is slow to import."""
+
+    def make(scale: int, folder: Path) -> Keys:
+        inputs = import_module("drivers.benchmarks.every_job_inputs")
+        return {**getattr(inputs, maker)(scale, folder), **keys}
+
+    return make
+
+
+def _uniform(**widths: float) -> Keys:
+    return {name: {"distribution": "uniform", "loc": 0, "scale": w} for name, w in widths.items()}
+
+
+_SHORT_ICE = {"burn_in": 10, "end": 70}
+_LEAVES = {"chlorophyll": [5, 90], "dry_matter": [0.001, 0.02], "water": [0.002, 0.04]}
+
+CASES = {
+    "convection": Row(
+        "54x38x22 cells, 60 steps",
+        lambda scale, _: {
+            "grid": {"cells": [54, 38 * scale, 22], "size": [5, 3.5 * scale]},
+            "time": {"end": 3, "step": 0.05},
+        },
+    ),
+    "qg": Row(
+        "90x70 cells, moist, 100 steps",
+        lambda scale, _: {
+            "physics": {"evaporation": 1.4},
+            "grid": {"cells": [90, 70 * scale], "size": [25, 20 * scale]},
+            "time": {"end": 5, "step": 0.05},
+        },
+    ),
+    "spinice.kinetics": Row(
+        "22x26x14 cells",
+        lambda scale, _: {"cells": [22, 26, 14 * scale], "time": _SHORT_ICE},
+    ),
+    "spinice.equilibrium": Row(
+        "6x6x2 cells, 32 temperatures",
+        lambda scale, _: {"cells": [6, 6, 2 * scale], "time": {"burn_in": 100, "end": 700}},
+    ),
+    "modes.pca": Row("230 times of 37x53 cells", _files("field")),
+    "modes.dmd": Row("the same", _files("field")),
+    "modes.forecast": Row("the same, 100 iterations", _files("field", iterations=100)),
+    "meam.fit": Row(
+        "7 structures, 1 start",
+        lambda scale, _: {
+            "synthetic": {"elements": ["Cu"], "count": 7 * scale},
+            "search": {"starts": 1, "annealed": 0},
+            "folds": 0,
+        },
+    ),
+    "meam.evaluate": Row("70 structures", _files("structures", potential="stillinger-weber")),
+    "meam.properties": Row(
+        "170 steps of MD",
+        lambda scale, _: {
+            "potential": "stillinger-weber",
+            "md": {"warming": 0.04 * scale, "duration": 0.13 * scale},
+        },
+    ),
+    "aerosol.simulate": Row(
+        "70,000 particles, 3 repeats",
+        lambda scale, _: {"particles": 70_000 * scale, "repeats": 3},
+    ),
+    "aerosol.dataset": Row(
+        "30 runs", lambda scale, _: {"runs": 23 * scale, "validation_runs": 7 * scale}
+    ),
+    "aerosol.train": Row("30 runs, 50 iterations", _files("aerosols", training={"iterations": 50})),
+    "aerosol.forecast": Row("30 runs", _files("aerosols_and_model")),
+    "abc": Row(
+        "23,000 genealogies",
+        lambda scale, _: {
+            "model": "coalescent",
+            "truth": {"theta": 50.0, "alpha": 30.0},
+            "summary": ["pairwise_distance", "segregating_sites"],
+            "prior": _uniform(theta=200, alpha=200),
+            "simulations": 23_000 * scale,
+        },
+    ),
+    "gp.multifidelity": Row("70 coarse and 13 fine rows", _files("fidelities")),
+    "eo.retrieve": Row(
+        "70 simulations",
+        lambda scale, _: {"synthetic": True, "target": "lai", "table": {"count": 70 * scale}},
+    ),
+    "eo.emulate": Row(
+        "13 simulations",
+        lambda scale, _: {
+            "forward": {"parameters": {"chlorophyll": [0, 100], "lai": [0, 10]}},
+            "simulations": 13 * scale,
+            "tolerance": 1e-9,
+        },
+    ),
+    "eo.population": Row(
+        "130 spectra",
+        lambda scale, _: {
+            "forward": {"parameters": _LEAVES},
+            "truth": {
+                "mean": [45, 0.009, 0.018],
+                "deviation": [9, 0.002, 0.004],
+                "count": 130 * scale,
+            },
+        },
+    ),
+    "sphere.interpolate": Row("53 stations, 47 days", _files("stations")),
+    "sphere.pollution": Row("the same", _files("stations")),
+    "sphere.lightning": Row("23x31 cells, 24 hours", _files("storms")),
+    "dynamics.forces": Row("3 sensors, 730 days", _files("sensors")),
+    "dynamics.discover": Row("3 variables, 2,300 rows", _files("lorenz")),
+    "dynamics.calibrate": Row(
+        "1 record, 4 chains of 70 draws",
+        lambda scale, _: {
+            "synthetic": scale,
+            "multiplicative": True,
+            "constants": {"noise_y": 0.01},
+            "prior": _uniform(R=10, Omega=10),
+            "warmup": 30,
+            "draws": 70,
+        },
+    ),
+    "sweep": Row(
+        "3 small spin ices, not drawn",
+        lambda scale, _: {
+            "case": {"job": "spinice.kinetics", "cells": [6, 6, 10], "time": _SHORT_ICE},
+            "members": [{"temperature": 0.3 + 0.01 * n} for n in range(3 * scale)],
+            "figures": False,
+        },
+    ),
+}
