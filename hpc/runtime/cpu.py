@@ -12,6 +12,7 @@ from threadpoolctl import ThreadpoolController
 
 from hpc.runtime.device import Device, Launch, cpu_block_planes
 from hpc.runtime.kernels import Array, Index, Kernel, leaves
+from hpc.runtime.numba_arguments import pack
 from hpc.runtime.numba_target import compile_loop
 
 CACHE_LINE = 64
@@ -37,15 +38,15 @@ class Cpu(Device):
 
     def bind(self, kernel: Kernel, shape: Index, *arguments: Any) -> Launch:
         most_planes = _safe_planes(kernel, arguments)
-        loop = None
+        loop, packed = None, b""
 
         def launch(planes: range, *rest: Any) -> None:
-            nonlocal loop
+            nonlocal loop, packed
             if len(planes) > most_planes:
                 raise ValueError(f"{kernel.function.__name__} would overwrite its own input")
             if loop is None:
-                loop = compile_loop(kernel, self.real, arguments + rest)
-            loop(planes.start, planes.stop, shape[1], shape[2], arguments + rest)
+                loop, packed = compile_loop(kernel, self.real, arguments, rest), pack(arguments)
+            loop(planes.start, planes.stop, shape[1], shape[2], packed, rest)
 
         return launch
 
