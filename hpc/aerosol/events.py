@@ -28,7 +28,7 @@ from hpc.aerosol.proposals import EMISSION, LOSS, Proposals, gulp, pick, propose
 from hpc.aerosol.rates import Rates, kernel_between, loss_of
 from hpc.aerosol.sources import Sources, draw
 from hpc.aerosol.tally import Tally
-from hpc.runtime.compiled import lean
+from hpc.runtime.compiled import inlined, lean
 
 _EMPTY, _REJECTED = -1, -2
 """In place of a cell, for a candidate that is no event."""
@@ -58,7 +58,7 @@ class World(NamedTuple):
     leg: Leg
 
 
-@lean
+@inlined
 def _collide(
     tally: Tally, keeper: Values, giver: Values, collisions: float, interval: int, unit: float
 ) -> None:
@@ -76,7 +76,7 @@ def _collide(
             tally.events[stayed, interval] += (collisions - weight) * unit
 
 
-@lean
+@inlined
 def _can_go_on(population: Population, rates: Rates, tally: Tally, leg: Leg) -> bool:
     total = beyond = 0
     for cell in range(CELLS):
@@ -87,7 +87,7 @@ def _can_go_on(population: Population, rates: Rates, tally: Tally, leg: Leg) -> 
     return leg.fewest <= total <= leg.most and has_space and not beyond
 
 
-@lean
+@inlined
 def _emit(rng: np.random.Generator, world: World, source: int, interval: int) -> int:
     """Add a particle, and return its cell."""
     tally, new = world.tally, world.population.rows[-1]
@@ -98,7 +98,7 @@ def _emit(rng: np.random.Generator, world: World, source: int, interval: int) ->
     return insert(world.population, new)
 
 
-@lean
+@inlined
 def _try_loss(rng: np.random.Generator, world: World, cell: int, bound: float) -> int:
     """Returns the cell, `_EMPTY` or `_REJECTED`."""
     population, slot = world.population, int(rng.random() * world.table.slots[cell])
@@ -112,7 +112,7 @@ def _try_loss(rng: np.random.Generator, world: World, cell: int, bound: float) -
     return settle(population, cell, slot)
 
 
-@lean
+@inlined
 def _try_pair(
     rng: np.random.Generator, world: World, first: int, second: int, bound: float, interval: int
 ) -> tuple[int, int]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hpc.aerosol.scenario import Physics
 from hpc.jobs.formula import evaluate
-from hpc.runtime.compiled import shared
+from hpc.runtime.compiled import inlined
 from hpc.runtime.errors import InputError
 
 Values: TypeAlias = NDArray[np.float64]
@@ -41,26 +41,26 @@ def air_at(temperature: float, pressure: float) -> Air:
     return Air(temperature, density, viscosity, 2 * viscosity / (density * speed))
 
 
-@shared
+@inlined
 def volume_of(diameter: Any) -> Any:
     """Of a sphere."""
     return math.pi / 6 * diameter**3
 
 
-@shared
+@inlined
 def diameter_of(volume: Any) -> Any:
     """Of a sphere."""
     return (6 / math.pi * volume) ** (1 / 3)
 
 
-@shared
+@inlined
 def slip(diameter: Any, air: Air) -> Any:
     """Cunningham's correction."""
     knudsen = 2 * air.free_path / diameter
     return 1 + knudsen * (1.249 + 0.42 * np.exp(-0.87 / knudsen))
 
 
-@shared
+@inlined
 def _thermal_motion(diameter: Any, density: Any, air: Air) -> tuple[Any, Any, Any]:
     """A particle's diffusivity, and the squares of its mean speed and of Fuchs's distance."""
     energy = BOLTZMANN * air.temperature
@@ -71,7 +71,7 @@ def _thermal_motion(diameter: Any, density: Any, air: Air) -> tuple[Any, Any, An
     return diffusivity, speed**2, (shell / (3 * diameter * path) - diameter) ** 2
 
 
-@shared
+@inlined
 def brownian(d1: Any, d2: Any, density_1: Any, density_2: Any, air: Air) -> Any:
     """Fuchs's transition form (Jacobson 2005, equation 15.33)."""
     diffusivity_1, speed_1, distance_1 = _thermal_motion(d1, density_1, air)
@@ -82,7 +82,7 @@ def brownian(d1: Any, d2: Any, density_1: Any, density_2: Any, air: Air) -> Any:
     return 4 * math.pi * radius * diffusivity / (continuum + free_flight)
 
 
-@shared
+@inlined
 def fall_speed(diameter: Any, density: Any, air: Air) -> Any:
     """Of a rigid sphere, m/s: Stokes's law with slip, and Abraham's drag as inertia sets in."""
     stokes = density * GRAVITY * diameter**2 / (18 * air.viscosity)
@@ -91,7 +91,7 @@ def fall_speed(diameter: Any, density: Any, air: Air) -> Any:
     return stokes * slip(diameter, air) / inertia**2
 
 
-@shared
+@inlined
 def sedimentation(d1: Any, d2: Any, density_1: Any, density_2: Any, air: Air) -> Any:
     """The volume that one falling sphere sweeps out as it overtakes the other."""
     closing = np.abs(fall_speed(d1, density_1, air) - fall_speed(d2, density_2, air))

@@ -9,7 +9,7 @@ import numpy as np
 
 from hpc.aerosol.kernels import Values, volume_of
 from hpc.aerosol.scenario import LARGEST, SMALLEST
-from hpc.runtime.compiled import lean
+from hpc.runtime.compiled import inlined
 
 RUNGS = 16
 _LOWEST_EXPONENT = math.floor(math.log2(volume_of(SMALLEST))) - 1
@@ -20,19 +20,19 @@ _BELOW_RUNG = 48
 """The bits of a float64 that are left after its exponent and the rung."""
 
 
-@lean
+@inlined
 def rung_of(volume: float) -> int:
     """The rung at or below a volume."""
     return int(np.float64(volume).view(np.int64) >> _BELOW_RUNG) - _FIRST_RUNG
 
 
-@lean
+@inlined
 def past_rung(volume: float) -> float:
     """How far a volume lies towards the next rung, from 0 to 1."""
     return float(np.float64(volume).view(np.int64) & (2**_BELOW_RUNG - 1)) * 2.0**-_BELOW_RUNG
 
 
-@lean
+@inlined
 def exponent_of(value: float) -> int:
     """floor(log2(value))."""
     return int(np.float64(value).view(np.int64) >> 52) - 1023

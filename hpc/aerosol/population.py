@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from hpc.aerosol.kernels import Values
 from hpc.aerosol.ladder import OCTAVES, RUNGS, exponent_of, rung_of
-from hpc.runtime.compiled import lean
+from hpc.runtime.compiled import inlined, lean
 
 Integers: TypeAlias = NDArray[np.int64]
 WEIGHT, VOLUME, SPECIES = range(3)
@@ -20,6 +20,8 @@ CLASS_BITS = 3
 CLASSES = 11
 CELLS = OCTAVES * CLASSES
 _LEAST_ROOM = 64
+_HUGE_PAGE = 2**18
+"""In numbers."""
 
 
 class Population(NamedTuple):
@@ -32,27 +34,27 @@ class Population(NamedTuple):
     filled: Integers
 
 
-@lean
+@inlined
 def cell_of(particle: Values) -> int:
     """Where a particle belongs."""
     weight_class = (exponent_of(2 * particle[WEIGHT] - 1) + CLASS_BITS - 1) // CLASS_BITS
     return rung_of(particle[VOLUME]) // RUNGS * CLASSES + weight_class
 
 
-@lean
+@inlined
 def row_of(population: Population, cell: int, slot: int) -> np.uint64:
     """A particle's place in `rows`; unsigned, which spares a test at each use."""
     return np.uint64(population.start[cell] + slot)
 
 
-@lean
+@inlined
 def _copy(source: Values, target: Values) -> None:
     target[WEIGHT], target[VOLUME] = source[WEIGHT], source[VOLUME]
     for column in range(SPECIES, len(source)):
         target[column] = source[column]
 
 
-@lean
+@inlined
 def insert(population: Population, particle: Values) -> int:
     """Add a copy of a particle, and return its cell."""
     cell = cell_of(particle)
@@ -68,7 +70,7 @@ def insert(population: Population, particle: Values) -> int:
     return cell
 
 
-@lean
+@inlined
 def settle(population: Population, cell: int, slot: int) -> int:
     """Drop a changed particle if it has no weight, or move it; return the cell to check for room.
 
@@ -84,10 +86,22 @@ def settle(population: Population, cell: int, slot: int) -> int:
     return target
 
 
-@lean
+@inlined
 def has_free_rows(population: Population, total: int) -> bool:
     """Whether any two cells could still move."""
     return bool(population.start[CELLS] + 2 * total + 4 * _LEAST_ROOM <= len(population.rows))
+
+
+def empty_rows(count: int, columns: int) -> Values:
+    """Room for particles. Much of it starts on a huge page, which spares faults and TLB misses.
+
+    NumPy asks for such pages from two pages' worth on, but does not align its arrays to them.
+    """
+    size = count * columns
+    if size < _HUGE_PAGE // 8:
+        return np.empty((count, columns))
+    room = np.empty(size + 2 * _HUGE_PAGE)
+    return room[-(room.ctypes.data // 8) % _HUGE_PAGE :][:size].reshape(count, columns)
 
 
 def populate(particles: Values) -> Population:
@@ -97,8 +111,7 @@ def populate(particles: Values) -> Population:
     room += room // 4
     start = np.zeros(CELLS + 1, np.int64)
     start[1:] = np.cumsum(room)
-    # NumPy asks for huge pages, which numba does not; they spare faults and TLB misses.
-    rows = np.empty((6 * len(particles) + CELLS * _LEAST_ROOM, particles.shape[1]))
+    rows = empty_rows(6 * len(particles) + CELLS * _LEAST_ROOM, particles.shape[1])
     population = Population(rows, start, room, np.zeros(CELLS, np.int64))
     _insert_all(population, particles)
     return population
@@ -120,4 +133,5 @@ def gather(population: Population) -> Values:
     """All particles, in one array."""
     start, count = population.start, population.filled
     stretches = [population.rows[start[c] : start[c] + count[c]] for c in np.flatnonzero(count)]
-    return np.concatenate([population.rows[:0], *stretches])
+    rows = empty_rows(count.sum(), population.rows.shape[1])
+    return np.concatenate([population.rows[:0], *stretches], out=rows)

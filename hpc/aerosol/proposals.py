@@ -13,7 +13,7 @@ from hpc.aerosol.kernels import Values
 from hpc.aerosol.population import CELLS, CLASS_BITS, CLASSES, WEIGHT, Integers, Population
 from hpc.aerosol.rates import Rates
 from hpc.aerosol.sources import Sources
-from hpc.runtime.compiled import lean
+from hpc.runtime.compiled import inlined
 
 LOSS, EMISSION = -1, -2
 """In place of a second cell."""
@@ -47,19 +47,19 @@ def make_proposals(sources: Sources) -> Proposals:
     return Proposals(first, second, np.empty(most), np.empty(most), guide, slots, earlier, occupied)
 
 
-@lean
+@inlined
 def gulp(small_cell: int, large_cell: int) -> float:
     """How many small particles a large one may collect in one event."""
     gap = large_cell // CLASSES - small_cell // CLASSES - _GULP_OCTAVES
     return float(1 << min(max(gap, 0), 50))
 
 
-@lean
+@inlined
 def _heaviest(cell: int) -> float:
     return float(1 << (CLASS_BITS * (cell % CLASSES)))
 
 
-@lean
+@inlined
 def _add(table: Proposals, size: int, first: int, second: int, bound: float, ways: float) -> int:
     if not bound * ways > 0:
         return size
@@ -68,7 +68,7 @@ def _add(table: Proposals, size: int, first: int, second: int, bound: float, way
     return size + 1
 
 
-@lean
+@inlined
 def _set_slots(table: Proposals, population: Population) -> int:
     """Give growing cells more slack. Returns how many cells are occupied."""
     cells = 0
@@ -82,7 +82,7 @@ def _set_slots(table: Proposals, population: Population) -> int:
     return cells
 
 
-@lean
+@inlined
 def propose(
     table: Proposals, population: Population, rates: Rates, sources: Sources, unit: float
 ) -> int:
@@ -109,13 +109,13 @@ def propose(
     return size
 
 
-@lean
+@inlined
 def total_rate(table: Proposals, size: int) -> float:
     """Candidates a second."""
     return float(table.cumulative[size - 1]) if size else 0.0
 
 
-@lean
+@inlined
 def pick(table: Proposals, size: int, uniform: float) -> int:
     """An entry, in proportion to its rate."""
     entry, target = table.guide[int(uniform * size * _GUIDES)], uniform * total_rate(table, size)

@@ -10,7 +10,7 @@ from hpc.aerosol.kernels import Air, Kernel, Values, diameter_of
 from hpc.aerosol.ladder import RUNGS, past_rung, rung_of, rung_volumes
 from hpc.aerosol.population import SPECIES, VOLUME
 from hpc.aerosol.scenario import Scenario
-from hpc.runtime.compiled import lean
+from hpc.runtime.compiled import inlined
 
 _TABLE, _BROWNIAN, _SEDIMENTATION = range(3)
 _OF_DENSITY = {"brownian": _BROWNIAN, "sedimentation": _SEDIMENTATION}
@@ -73,7 +73,7 @@ def _octave_maxima(table: Values) -> Values:
     return np.asarray(np.maximum(within, table[RUNGS::RUNGS]))
 
 
-@lean
+@inlined
 def kernel_between(rates: Rates, first: Values, second: Values) -> float:
     """The kernel of two particles.
 
@@ -95,7 +95,7 @@ def kernel_between(rates: Rates, first: Values, second: Values) -> float:
     )
 
 
-@lean
+@inlined
 def loss_of(rates: Rates, particle: Values) -> float:
     """The rate at which a particle leaves."""
     rung = rung_of(particle[VOLUME]) - rates.lowest * RUNGS
@@ -103,7 +103,7 @@ def loss_of(rates: Rates, particle: Values) -> float:
     return float(below + past_rung(particle[VOLUME]) * (above - below))
 
 
-@lean
+@inlined
 def _density(rates: Rates, particle: Values) -> float:
     mass = 0.0
     for species in range(len(rates.densities)):

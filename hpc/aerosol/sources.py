@@ -6,9 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from hpc.aerosol.kernels import Values, volume_of
-from hpc.aerosol.population import CLASS_BITS, CLASSES, SPECIES, VOLUME, WEIGHT, Integers
+from hpc.aerosol.population import (
+    CLASS_BITS,
+    CLASSES,
+    SPECIES,
+    VOLUME,
+    WEIGHT,
+    Integers,
+    empty_rows,
+)
 from hpc.aerosol.scenario import FLAT_TAIL, TAIL, Mode, Scenario
-from hpc.runtime.compiled import lean
+from hpc.runtime.compiled import inlined, lean
 
 
 class Sources(NamedTuple):
@@ -63,7 +71,7 @@ def _feeds(inflow: Mode, mode: Mode) -> bool:
     return near and inflow.composition == mode.composition
 
 
-@lean
+@inlined
 def draw(rng: np.random.Generator, sources: Sources, source: int, particle: Values) -> None:
     """Fill a row with a new particle."""
     if sources.flat[source]:
@@ -89,6 +97,6 @@ def initial_particles(rng: np.random.Generator, sources: Sources, unit: float) -
     """The rows at the start. Each mode's count is rounded up or down at random, without bias."""
     expected = sources.initial / (sources.median[:, WEIGHT] * unit)
     counts = (expected + rng.random(len(expected))).astype(np.int64)
-    rows = np.empty((counts.sum(), sources.median.shape[1]))
+    rows = empty_rows(counts.sum(), sources.median.shape[1])
     _draw_all(rng, sources, counts, rows)
     return rows

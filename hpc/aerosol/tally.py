@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from hpc.aerosol.kernels import Values
 from hpc.aerosol.ladder import OCTAVES, rung_of, rung_volumes
 from hpc.aerosol.population import SPECIES, VOLUME, WEIGHT, Integers
-from hpc.runtime.compiled import lean
+from hpc.runtime.compiled import inlined, lean
 
 _RUNG_VOLUMES = rung_volumes(range(OCTAVES))
 _FIRST_CHANNELS = 128
@@ -53,7 +53,7 @@ def make_tally(
     )
 
 
-@lean
+@inlined
 def bin_of(tally: Tally, particle: Values) -> int:
     """A particle's bin."""
     size = tally.size_at_rung[rung_of(particle[VOLUME])]
@@ -65,7 +65,7 @@ def bin_of(tally: Tally, particle: Values) -> int:
     return int(size * tally.compositions) + int(fraction * (tally.compositions - 1) + 0.5)
 
 
-@lean
+@inlined
 def count(tally: Tally, particle: Values, weight: float) -> int:
     """Add so much of a particle to its bin, and return the bin."""
     place = bin_of(tally, particle)
@@ -83,7 +83,7 @@ def count_all(tally: Tally, particles: Values) -> None:
         count(tally, particles[row], particles[row, WEIGHT])
 
 
-@lean
+@inlined
 def record(tally: Tally, number: int, unit: float) -> None:
     """Keep the sums as they are now; a weight of 1 is `unit` particles in a cubic metre."""
     for place in range(len(tally.totals)):
@@ -92,7 +92,7 @@ def record(tally: Tally, number: int, unit: float) -> None:
                 tally.history[number, place, column] = max(tally.totals[place, column], 0.0) * unit
 
 
-@lean
+@inlined
 def channel_of(tally: Tally, first: int, second: int, destination: int) -> int:
     """A channel's row, which is opened if it is new."""
     at = min(first, second), max(first, second), destination

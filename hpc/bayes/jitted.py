@@ -12,20 +12,22 @@ from numpy.typing import NDArray
 from hpc.bayes.simulators import Draws, Outputs, Plain, Simulator
 from hpc.runtime.errors import InputError
 from hpc.runtime.failures import Failure
+from hpc.runtime.task_rng import as_task_rng
 
 _HIDDEN_GENERATORS = ("numba_get_np_random_state", "numba_get_py_random_state")
 # Only our own numbered names are filled in, never a user's text.
 _LOOP = """
-def loop(rng, state, states, data, row, {arguments}):
+def loop(plain_rng, state, states, data, row, {arguments}):
+    rng = as_task_rng(plain_rng)
     while row[0] < len(states):
         at = row[0]
         for word in range(len(state)):
             state[word] = states[at, word]
-        result = np.asarray(function(rng, {values})).ravel()
-        if len(result) != data.shape[1]:
+        result = np.asarray(function(rng, {values}))
+        if result.size != data.shape[1]:
             return
-        for place in range(len(result)):
-            data[at, place] = result[place]
+        for place, value in enumerate(result.flat):
+            data[at, place] = value
         row[0] += 1
 """
 
@@ -47,9 +49,9 @@ class Jitted(Plain):
         self._arguments = {each.name: each.default for each in parameters} | self.constants
         names = {f"a{place}": each.name for place, each in enumerate(parameters)}
         values = [ours + "[at]" * (theirs in nothing.columns) for ours, theirs in names.items()]
-        scope = {"np": np, "function": function}
+        scope = {"np": np, "as_task_rng": as_task_rng, "function": function}
         exec(_LOOP.format(arguments=", ".join(names), values=", ".join(values)), scope)
-        loop = self._loop = numba.njit(scope["loop"])
+        loop = self._loop = numba.njit(scope["loop"], no_cfunc_wrapper=True)
         try:
             self._run(nothing, np.empty((0, 0)), np.zeros(1, np.int64))
         except numba.core.errors.NumbaError as error:

@@ -65,9 +65,10 @@ def _memory(
     block = (
         planes if resources.device == "gpu" else cpu_block_planes(levels * columns * size, planes)
     )
-    states = FIELDS * sum(length + 2 * depth for length in buffer_planes(planes, block, depth))
+    ghosts = 2 * depth * (planes > 1)
+    states = FIELDS * sum(length + ghosts for length in buffer_planes(planes, block, depth))
     pressure = (1.1 + implicit) * planes + 6 * block + 25
-    messages = 4 * FIELDS * depth
+    messages = 2 * FIELDS * ghosts
     # Writing a field takes a copy of it; maps and their spectra take some fifty levels' worth.
     output = planes * plane + 50 * 8 * planes * columns + 18 * 8 * levels * columns
     return int((states + pressure + messages) * plane + output + 8 * 8 * levels**2)

@@ -11,7 +11,7 @@ from hpc.convection.vertical import fastest_transform
 from hpc.runtime.decomposition import Decomposition, share
 from hpc.runtime.device import Device
 from hpc.runtime.exchange import Transpose
-from hpc.runtime.tridiagonal import PeriodicTridiagonal
+from hpc.runtime.tridiagonal import Diagonal, PeriodicTridiagonal
 
 
 class Poisson:
@@ -27,8 +27,7 @@ class Poisson:
         transform = fastest_transform(device, geometry, part)
         self.vertical = transform(device, geometry, self._rows.before)
 
-        # With one plane any dy gives the same answer; a long one keeps float32 well conditioned.
-        dy = geometry.dy if ny > 1 else max(1.0, geometry.grid.size[0])
+        dy = geometry.dy if ny > 1 else 1.0
         self.scale = -(dy**2) / (nx * self.vertical.gain)
         vertical = self.vertical.eigenvalues[share(modes, part.along_x.size, part.along_x.rank)]
         horizontal = (2 / geometry.dx * np.sin(np.pi * np.arange(nx // 2 + 1) / nx)) ** 2
@@ -36,7 +35,11 @@ class Poisson:
 
         spectrum = device.zeros((block, *shift.shape))
         self._to_spectrum, self._to_rows = device.plan_row_fft(self._rows.after, spectrum)
-        self._along_y = PeriodicTridiagonal(device, part.along_y, ny, shift, spectrum)
+        self._along_y = (
+            PeriodicTridiagonal(device, part.along_y, ny, shift, spectrum)
+            if ny > 1
+            else Diagonal(device, shift, spectrum)
+        )
         self.join = self._along_y.join
 
     def absorb(self, planes: range) -> None:

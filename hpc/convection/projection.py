@@ -77,8 +77,10 @@ class Projection:
                 _fold_divergence, halves, rows, flow, mesh, pairing, poisson.scale
             )
             self._correct[register] = device.bind(_correct, grid.shape, flow, self.potential, mesh)
-        self._southward = Shift(device, grid.along_y, (levels, columns), -1)
-        self._northward = Shift(device, grid.along_y, (levels, columns), +1)
+        # Nothing varies along y in a single plane, so it passes on no rows.
+        self._passed = passed = levels * (planes > 1)
+        self._southward = Shift(device, grid.along_y, (passed, columns), -1)
+        self._northward = Shift(device, grid.along_y, (passed, columns), +1)
 
     def __call__(
         self,
@@ -105,11 +107,11 @@ class Projection:
             register.wrap_scalars_and_u(planes)
 
         prepare(range(1))
-        self._southward.send(register.flow.v[0])
+        self._southward.send(register.flow.v[0, : self._passed])
         for planes in self._blocks:
             prepare(range(planes.start + 1, min(planes.stop + 1, last.stop)))
             if planes is last:
-                self._southward.receive(register.v_beyond_slab)
+                self._southward.receive(register.v_beyond_slab[: self._passed])
             self._fold[register](planes)
             self._poisson.absorb(planes)
 
@@ -127,7 +129,7 @@ class Projection:
             self._unfold(planes)
             self._wrap_potential(range(ring))
             if planes is last:
-                self._northward.send(self.potential[(last.stop - 1) % ring])
+                self._northward.send(self.potential[(last.stop - 1) % ring, : self._passed])
             finish(range(planes.start + 1, min(planes.stop + 1, last.stop)))
-        self._northward.receive(self.potential[-1])
+        self._northward.receive(self.potential[-1, : self._passed])
         finish(range(1))

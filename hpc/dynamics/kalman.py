@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hpc.dynamics.record import Floats, Indices
-from hpc.runtime.compiled import compiled, lean
+from hpc.runtime.compiled import compiled, inlined
 
 
 class Transitions(NamedTuple):
@@ -81,7 +81,7 @@ class _Filtered(NamedTuple):
     """Each reading's innovation over its variance, and the inverse of that variance."""
 
 
-@lean
+@inlined
 def _multiply(left: Floats, right: Floats, out: Floats) -> None:
     for i in range(out.shape[0]):
         for j in range(out.shape[1]):
@@ -91,7 +91,7 @@ def _multiply(left: Floats, right: Floats, out: Floats) -> None:
             out[i, j] = total
 
 
-@lean
+@inlined
 def _dot(left: Floats, right: Floats) -> float:
     total = 0.0
     for k in range(len(left)):

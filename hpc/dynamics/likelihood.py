@@ -14,7 +14,7 @@ import numba
 import numpy as np
 
 from hpc.dynamics.record import Floats, Record
-from hpc.runtime.compiled import shared
+from hpc.runtime.compiled import inlined
 from hpc.runtime.errors import InputError
 from hpc.runtime.failures import Failure
 
@@ -210,7 +210,7 @@ def _forgiving(rule: Any) -> Any:
     return call
 
 
-@shared
+@inlined
 def _integrate(
     rule: Any, time: float, end: float, step: float, state: Floats, settings: Floats, work: Floats
 ) -> float:

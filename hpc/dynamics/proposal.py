@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hpc.dynamics.record import Floats
-from hpc.runtime.compiled import compiled
+from hpc.runtime.compiled import compiled, inlined
 
 _SPLIT = 8
 _EXCESS = 0.04
@@ -121,7 +121,7 @@ def correct(
     return current, accepted
 
 
-@compiled
+@inlined
 def _log_proposal(proposal: Proposal, value: float) -> float:
     nodes, log_heights, widths, _ = proposal
     if value < nodes[0]:
@@ -131,12 +131,12 @@ def _log_proposal(proposal: Proposal, value: float) -> float:
     return float(log_heights[max(int(np.searchsorted(nodes, value)), 1)])
 
 
-@compiled
+@inlined
 def _decay_length(fall: float, width: float, span: float) -> float:
     return min(width / fall, span) if 0 < fall < np.inf else span
 
 
-@compiled
+@inlined
 def _hides_peak(levels: Floats, widths: Floats, piece: int, top: float) -> bool:
     """Whether a concave peak in this piece could be far above its ends, and could count."""
     end, outer = (

@@ -162,7 +162,7 @@ def _bind(function: FunctionType) -> Any:
     for name, value in used_globals(function).items():
         if value is atomic_add:
             names[name] = _AtomicAdd()
-        elif is_cell(value := getattr(value, "py_func", value)):
+        elif is_cell(value):
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", FutureWarning)  # cupyx.jit is "experimental"
                 names[name] = jit.rawkernel(mode="numpy", device=True)(_bind(value))

@@ -8,7 +8,7 @@ from hpc.runtime.device import Device
 from hpc.runtime.exchange import Shift
 from hpc.runtime.kernels import Array, Index, kernel
 from hpc.runtime.ranks import Ranks
-from hpc.runtime.stencil import X
+from hpc.runtime.stencil import Z
 
 _LINE = 64
 
@@ -31,13 +31,21 @@ class Stack:
 
     @classmethod
     def allocate(cls, device: Device, fields: int, shape: Index, depth: int) -> "Stack":
-        """A stack of zeros, in which the first cell of each row starts a cache line."""
+        """A stack of zeros, in which the first cell of each row starts a cache line.
+
+        A single plane is its own neighbour to either side, so its ghost planes are views of it.
+        """
         planes, levels, columns = shape
         plane = padded_plane(levels, columns, depth, device.real.itemsize)
         padded = (planes + 2 * depth, fields, *plane)
         start = _LINE // device.real.itemsize - depth
-        storage = device.zeros((start + math.prod(padded),))[start:]
-        return cls(storage.reshape(padded), shape, depth)
+        stored = padded if planes > 1 else (1, *padded[1:])
+        storage = device.zeros((start + math.prod(stored),))[start:].reshape(stored)
+        if planes == 1:
+            storage = device.xp.lib.stride_tricks.as_strided(
+                storage, padded, (0, *storage.strides[1:])
+            )
+        return cls(storage, shape, depth)
 
     def window(self, first: int, planes: int) -> "Stack":
         """Some consecutive planes as a stack of their own, in the same memory."""
@@ -56,9 +64,9 @@ class Stack:
         ]
 
 
-@kernel("rows", along=X)
+@kernel("rows", along=Z)
 def _wrap(at: Index, rows: Array, columns: int) -> None:
-    plane, row, ghost = at
+    plane, ghost, row = at
     rows[plane, row, -1 - ghost] = rows[plane, row, columns - 1 - ghost]
     rows[plane, row, columns + ghost] = rows[plane, row, ghost]
 
@@ -71,7 +79,7 @@ def x_halo(
     part = stack.storage[depth : depth + planes, fields]
     rows = part.reshape(planes, -1, part.shape[-1])
     if grid.along_x.size == 1:
-        return device.bind(_wrap, (planes, rows.shape[1], depth), rows[..., depth:], columns)
+        return device.bind(_wrap, (planes, depth, rows.shape[1]), rows[..., depth:], columns)
 
     shape = (most_planes, rows.shape[1], depth)
     exchange = _exchanger(device, grid.along_x, shape, columns, axis=2)
@@ -83,7 +91,7 @@ def y_halo(device: Device, grid: Decomposition, like: Stack) -> Callable[[Stack]
     depth, planes = like.depth, like.shape[0]
 
     def wrap(stack: Stack) -> None:
-        for ghost in range(depth):
+        for ghost in range(depth * (planes > 1)):
             stack.storage[depth - 1 - ghost] = stack.storage[depth + planes - 1 - ghost]
             stack.storage[depth + planes + ghost] = stack.storage[depth + ghost]
 

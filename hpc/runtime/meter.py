@@ -1,8 +1,6 @@
 """What this rank has sent to others, and how long that took, waiting included."""
 
-import contextlib
 import time
-from collections.abc import Iterator
 from typing import Literal, TypeAlias, get_args
 
 import numpy as np
@@ -14,12 +12,19 @@ MEASURES = ("seconds", "messages", "bytes")
 _totals = {kind: [0.0, 0.0, 0.0] for kind in KINDS}
 
 
-@contextlib.contextmanager
-def metered(kind: Kind, messages: int = 0, size: int = 0) -> Iterator[None]:
+class metered:  # noqa: N801 - a generator's context would cost as much as a short message
     """Count a block that sends so many messages, of `size` bytes in all."""
-    total, began = _totals[kind], time.perf_counter()
-    yield
-    total[:] = total[0] + time.perf_counter() - began, total[1] + messages, total[2] + size
+
+    def __init__(self, kind: Kind, messages: int = 0, size: int = 0) -> None:
+        self._total = total = _totals[kind]
+        total[1] += messages
+        total[2] += size
+
+    def __enter__(self) -> None:
+        self._began = time.perf_counter()
+
+    def __exit__(self, *failure: object) -> None:
+        self._total[0] += time.perf_counter() - self._began
 
 
 def reading() -> NDArray[np.float64]:

@@ -10,7 +10,7 @@ import numpy as np
 from numba.np.random import _constants
 from numpy.typing import NDArray
 
-from hpc.runtime.compiled import lean
+from hpc.runtime.compiled import inlined, lean
 from hpc.runtime.device import Device
 from hpc.runtime.kernels import Array, Index, cell, kernel
 from hpc.runtime.task_streams import WORDS, advanced, next_uniform
@@ -27,7 +27,7 @@ class _Layers(NamedTuple):
     densities: Array
 
 
-_LAYERS = _Layers(
+LAYERS = _Layers(
     np.tile(_constants.ki_double, 2),
     np.concatenate([_constants.wi_double, -_constants.wi_double]),
     np.tile(_constants.fi_double, 2),
@@ -44,7 +44,7 @@ def task_normals(
     """[task, value], given the tasks' states."""
     values = device.xp.empty((len(states), size))
     if device.concurrent:
-        given = device.send((states, mean, spread, _LAYERS))
+        given = device.send((states, mean, spread, LAYERS))
         device.run(_all_at_once, (1, 1, len(states)), values, *given)
     else:  # Kernels would reorder the arithmetic, and so lose NumPy's last bits.
         _in_turn(values, states, mean, spread, np.empty(WORDS, _Word))
@@ -54,22 +54,22 @@ def task_normals(
 @lean
 def _in_turn(values: Array, states: Array, mean: Array, spread: Array, state: Array) -> None:
     for task in range(len(states)):
-        _fill(values[task], states[task], state, mean[task], spread[task], _LAYERS)
+        fill_normal(values[task], states[task], state, mean[task], spread[task], LAYERS)
 
 
 @kernel("values", "states", wide=True)
 def _all_at_once(
     at: Index, values: Array, states: Array, mean: Array, spread: Array, layers: _Layers
 ) -> None:
-    _fill(values[at[2]], states[at[2]], states[at[2]], mean[at[2]], spread[at[2]], layers)
+    fill_normal(values[at[2]], states[at[2]], states[at[2]], mean[at[2]], spread[at[2]], layers)
 
 
-@lean
+@inlined
 @cell
-def _fill(
+def fill_normal(
     values: Array, start: Array, state: Array, centre: float, scale: float, layers: _Layers
 ) -> None:
-    """`state` is room for the stream while it leaves the registers."""
+    """`rng.normal(centre, scale)` from the stream at `start`, which is left in `state`."""
     a, b, c, counter = start[0], start[1], start[2], start[3]
     place = 0
     while place < len(values):
@@ -85,9 +85,10 @@ def _fill(
                 continue
         values[_Word(place)] = centre + scale * standard
         place += 1
+    state[0], state[1], state[2], state[3] = a, b, c, counter
 
 
-@lean
+@inlined
 @cell
 def _at_the_edge(state: Array, layer: Any, height: Any, value: float, layers: _Layers) -> Any:
     """The value if it lies under the curve, and NaN if not; for the lowest layer, a tail's."""

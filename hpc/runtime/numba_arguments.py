@@ -45,7 +45,9 @@ class _ViewModel(models.ArrayModel):  # type: ignore[misc]
     """
 
     def get_argument_type(self) -> Any:
-        return self.get_model(self.get_field_position("data")).get_value_type(), self.get_value_type()
+        return self.get_model(
+            self.get_field_position("data")
+        ).get_value_type(), self.get_value_type()
 
     def as_argument(self, builder: Any, value: Any) -> Any:
         return self.get(builder, value, "data"), value

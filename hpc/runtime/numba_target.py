@@ -2,7 +2,6 @@
 
 import hashlib
 from functools import cache
-from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeAlias
 
@@ -11,6 +10,7 @@ import numba
 import numpy as np
 from numba.core import compiler
 
+from hpc.runtime.compile_cache import cached
 from hpc.runtime.kernels import Kernel, clone, is_cell, used_globals
 from hpc.runtime.numba_arguments import Packed, outline, type_of, types
 from hpc.runtime.numba_inlining import HELPER, OptimisedWhole
@@ -56,17 +56,17 @@ def argument_types(kernel: Kernel, real: np.dtype[Any], bound: Arguments, rest: 
 def dispatcher(kernel: Kernel, real: np.dtype[Any], arguments: Any, *, disk: bool = True) -> Any:
     """Compile a kernel's loop, or load it from the disk cache.
 
-    Numba's cache index has no lock and does not notice a change in a called function. So all that
-    decides the machine code goes into the loop's name: each index then has one possible entry,
-    and ranks that compile at once only rename equal files over each other.
+    The cache cannot see which cell a loop calls, so all that decides the machine code goes into
+    the loop's name.
     """
     described = str(Packed(types.Tuple(arguments)))
     identity = (_target_identity(), _identity(kernel.function), real.name, described)
     digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:24]
     loop = clone(_loop, {"_CELL": _compile_cell(kernel.function, real)})  # type: ignore[arg-type]
     loop.__qualname__ = f"{kernel.function.__name__}_{digest}"
-    options = {"pipeline_class": _NoAliasCompiler, "no_cfunc_wrapper": True}
-    compiled = numba.njit(cache=disk, **options, **_OPTIONS)(loop)
+    compiled = numba.njit(pipeline_class=_NoAliasCompiler, no_cfunc_wrapper=True, **_OPTIONS)(loop)
+    if disk:
+        cached(compiled)
     compiled.compile((types.intp,) * 4 + arguments)
     return compiled
 
@@ -111,5 +111,4 @@ def _target_identity() -> Any:
     binding = llvmlite.binding
     processor = binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
     chosen = numba.config.CPU_NAME, numba.config.CPU_FEATURES
-    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("numba_*.py"))]
-    return sources, numba.__version__, processor, chosen
+    return processor, chosen

@@ -163,6 +163,24 @@ class PeriodicTridiagonal:
         self._substitute(range(self._planes - planes.stop, self._planes - planes.start))
 
 
+class Diagonal:
+    """The same for a single plane, which is its own neighbour: s p = f."""
+
+    def __init__(self, device: Device, shift: NDArray[np.float64], block: Array) -> None:
+        self._block = block
+        self._inverse = device.array(np.divide(1, shift, np.zeros_like(shift), where=shift > 0))
+
+    def eliminate(self, planes: range) -> None:
+        """Solve."""
+        self._block *= self._inverse
+
+    def join(self) -> None:
+        """There is one slab."""
+
+    def substitute(self, planes: range) -> None:
+        """The solution is there already."""
+
+
 def _powers(device: Device, ratio: NDArray[np.float64], exponents: NDArray[np.int_]) -> Array:
     """ratio^exponents, with zero for those so small that products would be slow subnormals."""
     table = np.exp(np.multiply.outer(exponents, np.log(ratio)).clip(min=-200))

@@ -24,8 +24,7 @@ class State(NamedTuple):
     """[row, column]: the changes in each cycle; see `Windows.tallies`."""
     tags: Tags
     outbox: Array
-    """How many messages there are for other ranks, and then those."""
-    outbox_room: int
+    """Each row holds how many messages there are for one other rank, and then those."""
 
 
 @cell
@@ -73,7 +72,7 @@ def flip(
             beta = (alpha + turn) & 3
             at = i - (beta == 1), j - (beta == 2), k - (beta == 3)
             if not _tell(census, layout, tables, at, beta, move):
-                _post(state, at, beta, move)
+                _post(state.outbox, layout, at, beta, move)
     _recount(census, tile, same_cell[0])
     _recount(census, tile, same_cell[1])
     _recount(census, tile, same_cell[2])
@@ -97,21 +96,30 @@ def _tell(census: Census, layout: Layout, tables: Tables, at: Index, beta: int, 
 
 
 @cell
-def _post(state: State, at: Index, beta: int, move: int) -> None:
-    slot = atomic_add(state.outbox, 0, 1) + 1
+def _post(outbox: Array, layout: Layout, at: Index, beta: int, move: int) -> None:
+    """The row is that of `CROSSING`. Messages that do not fit are counted all the same."""
+    row = (
+        (layout.terms[0, at[0] + 1] < 0)
+        + 2 * (layout.terms[1, at[1] + 1] < 0)
+        + 4 * (layout.terms[2, at[2] + 1] < 0)
+        - 1
+    )
+    slot = atomic_add(outbox, (row, 0), 1) + 1
     cell = (((at[0] + 1 << _MESSAGE_BITS) + at[1] + 1) << _MESSAGE_BITS) + at[2] + 1
-    state.outbox[min(slot, state.outbox_room)] = (4 * cell + beta) * 8 + move
+    if slot < outbox.shape[1]:
+        outbox[row, slot] = (4 * cell + beta) * 8 + move
 
 
 @kernel("census", along=0)
-def deliver(at: Index, census: Census, layout: Layout, tables: Tables, messages: Array) -> None:
-    """Apply a message from another rank, if it is for a spin here."""
-    _deliver(census, layout, tables, messages[at[0]])
+def deliver(at: Index, census: Census, layout: Layout, tables: Tables, inbox: Array) -> None:
+    """Apply a row of messages from another rank."""
+    for slot in range(1, inbox[at[0], 0] + 1):
+        _deliver(census, layout, tables, inbox[at[0], slot])
 
 
 @kernel("places", wide=True)
 def address(at: Index, places: Array, layout: Layout, messages: Array) -> None:
-    """The place of the spin that each message is for; negative if another rank has it."""
+    """The place of the spin that each message is for."""
     message = messages[at[2]]
     places[at[2]] = place_of(layout, _addressed_cell(message)) + ((message >> 3) & 3)
 
@@ -122,7 +130,7 @@ def deliver_sorted(
 ) -> None:
     """`deliver` for all spins at once. The thread of a spin's first message takes them all."""
     number, place = at[2], places[at[2]]
-    if place >= 0 and (number == 0 or places[max(number - 1, 0)] != place):
+    if number == 0 or places[max(number - 1, 0)] != place:
         while number < places.shape[0] and places[number] == place:
             _deliver(census, layout, tables, messages[number])
             number += 1

@@ -1,4 +1,4 @@
-"""The nearest-neighbour dynamics on one rank's tiles, and its messages to the ranks around."""
+"""The nearest-neighbour dynamics on one rank's tiles."""
 
 import math
 from typing import Any
@@ -10,13 +10,12 @@ from hpc.runtime.census import empty_census
 from hpc.runtime.counter import Position
 from hpc.runtime.decomposition import extent
 from hpc.runtime.device import Device, open_device
-from hpc.runtime.errors import RunError
-from hpc.runtime.neighbours import swap_with
 from hpc.runtime.ranks import Ranks
 from hpc.spinice.coding import decode, encode, take_census
 from hpc.spinice.events import Windows, run_windows
-from hpc.spinice.flips import State, address, deliver, deliver_sorted
+from hpc.spinice.flips import State
 from hpc.spinice.lattice import Spins
+from hpc.spinice.mail import Mail
 from hpc.spinice.places import SITE_MASK
 from hpc.spinice.rates import CODES, Rates
 from hpc.spinice.tally import COLUMNS
@@ -27,8 +26,6 @@ MOST_CYCLES = 4096
 """In one call of `advance`."""
 _MOST_TILE_CYCLES = 2**21
 """Likewise, where tiles run at the same time and each has its own tally."""
-_MESSAGES_A_FACE_CELL = 32
-"""A spin flips about once in the longest window; a cell at a face then sends 3 messages."""
 
 
 class TiledDynamics:
@@ -46,13 +43,12 @@ class TiledDynamics:
         window: float,
         key: Position,
     ) -> None:
-        self._device, self._ranks, self._rates, self._tracers = device, ranks, rates, tracers
+        self._device, self._rates, self._tracers = device, rates, tracers
         self.box = tiling.box
         first, second, third = map(extent, self.box)
         self._shape, self._corner = (first, second, third), tuple(s.start for s in self.box)
         self._host_layout = tiling.layout()
         self._layout, self._tables = device.send((self._host_layout, rates.tables))
-        self._neighbours = tiling.neighbours
         self._colours_at_once = tiling.colours_between_messages
         self._cut = math.prod(tiling.grid) > 1
         tiles, sites = len(self._layout.numbers), 4 * math.prod(tiling.largest)
@@ -62,8 +58,7 @@ class TiledDynamics:
             tallies = max(turns, 1)
             self.most_cycles = min(MOST_CYCLES, -(-_MOST_TILE_CYCLES // math.prod(tiling.counts)))
         self._tally = device.zeros((self.most_cycles, tallies, COLUMNS), np.int64)
-        faces = 2 * (first * second + second * third + third * first) * self._cut
-        self._outbox = device.zeros((1024 + _MESSAGES_A_FACE_CELL * faces,), np.int64)
+        self._mail = Mail(device, ranks, tiling, (self._census, self._layout, self._tables))
         table = device.zeros((self.most_cycles, len(rates.kinds) + 2))
         self._windows = Windows(table, window, key, len(tiling.colours), tallies)
         rows = self._tally.reshape(-1, COLUMNS)
@@ -71,12 +66,11 @@ class TiledDynamics:
             tracing: device.bind(
                 run_windows,
                 (0, 1, turns),
-                State(self._census, rows, tags, self._outbox, len(self._outbox) - 1),
+                State(self._census, rows, tags, self._mail.outbox),
                 *(self._layout, self._tables, self._windows),
             )
             for tracing, tags in ((True, tracers.tags), (False, tracers.tags._replace(mask=0)))
         }
-        self._in_turn = device.bind(deliver, (0, 1, 1), self._census, self._layout, self._tables)
 
     def load(self, spins: Spins) -> int:
         census, layout = self._census, self._layout
@@ -93,8 +87,7 @@ class TiledDynamics:
     def compile(self) -> None:
         for launch in self._launch.values():
             launch(range(0), 0)
-        if self._cut:
-            self._deliver(np.zeros(0, np.int64))
+        self._mail.compile()
 
     def advance(
         self, first_cycle: int, temperature: NDArray[np.float64], field: NDArray[np.float64]
@@ -106,7 +99,7 @@ class TiledDynamics:
         stride = self._colours_at_once if self._cut else turns
         for turn in range(0, turns, stride):
             launch(range(turn, turn + stride), first_cycle)
-            self._exchange()
+            self._mail.exchange(turn % self._windows.colours)
             self._tracers.share()
         return self._device.to_host(self._tally[:cycles].sum(axis=1))
 
@@ -129,29 +122,3 @@ class TiledDynamics:
         charges = np.zeros(len(tetrahedra), np.int64)
         charges[here] = np.where(tetrahedra[here] % 2, lower, -upper)
         return charges
-
-    def _exchange(self) -> None:
-        if not self._cut:
-            return
-        written = int(self._outbox[0])
-        if written >= len(self._outbox):
-            raise RunError(
-                "More spins flipped in a window than fit its messages. Lower the window."
-            )
-        posted = self._device.to_host(self._outbox[1 : 1 + written])
-        for messages in swap_with(self._ranks, self._neighbours, posted):
-            self._deliver(messages)
-        self._outbox[0] = 0
-
-    def _deliver(self, received: NDArray[np.int64]) -> None:
-        """Only the messages for one and the same spin must keep their order."""
-        device = self._device
-        if not device.concurrent:
-            self._in_turn(range(len(received)), received)
-            return
-        messages, box = device.send(received), (1, 1, len(received))
-        places = device.xp.empty_like(messages)
-        device.run(address, box, places, self._layout, messages)
-        order = device.xp.argsort(places, kind="stable")
-        lattice = self._census, self._layout, self._tables
-        device.run(deliver_sorted, box, *lattice, messages[order], places[order])

@@ -21,6 +21,20 @@ from hpc.spinice.lattice import STEPS, Box, Cells
 TILE_BITS = 36
 """A place is (tile << TILE_BITS) + site, both counted within the rank."""
 _ELSEWHERE = -(2**61)
+_NEIGHBOUR_STEPS = {tuple(one - other) for one, other in itertools.permutations(STEPS, 2)}
+"""From a spin's cell to those of its neighbours."""
+CROSSING = (1, 2, 4)
+"""A message's row is the sum of these over the axes along which it leaves its rank, less 1."""
+ROWS = 6
+"""No step crosses all three axes."""
+
+
+class Route(NamedTuple):
+    """Where a row of messages goes, and whence the same row comes."""
+
+    row: int
+    to: int
+    source: int
 
 
 class Layout(NamedTuple):
@@ -121,15 +135,31 @@ class Tiling:
             for n, count, tiles in zip(self.cells, self.counts, self.held, strict=True)
         )
 
-    @property
-    def neighbours(self) -> list[int]:
-        """The other ranks whose cells touch these."""
+    def routes(self, colour: tuple[int, ...]) -> list[Route]:
+        """The ranks that a colour's flips reach from here, and those whose flips then come here.
+
+        A rank holds whole pairs of tiles: even ones touch its low face, and odd ones its high face.
+        """
         if not self.held[0]:
             return []
-        around = np.array(list(itertools.product((-1, 0, 1), repeat=3)))
-        places = (around + np.unravel_index(self.rank, self.grid)).T
-        found = np.ravel_multi_index(tuple(places), self.grid, mode="wrap")
-        return sorted(set(found.tolist()) - {self.rank})
+        here, found = np.array(np.unravel_index(self.rank, self.grid)), []
+        outward = (2 * np.array(colour) - 1) * (np.array(self.grid) > 1)
+        for step in sorted(_NEIGHBOUR_STEPS):
+            if all(along in (0, side) for along, side in zip(step, outward, strict=True)):
+                ends = np.ravel_multi_index(
+                    tuple(np.c_[here + step, here - step]), self.grid, "wrap"
+                )
+                found.append(Route(int(np.abs(step) @ CROSSING) - 1, *ends.tolist()))
+        return found
+
+    @property
+    def largest_face(self) -> int:
+        """At least the cells of any rank's face."""
+        pairs = (-(-n // (2 * cuts)) for n, cuts in zip(self.counts, self.grid, strict=True))
+        sides = sorted(
+            map(min, self.cells, (2 * n * m for n, m in zip(pairs, self.largest, strict=True)))
+        )
+        return sides[1] * sides[2]
 
     def layout(self) -> Layout:
         """The arithmetic of places, for kernels."""

@@ -1,5 +1,6 @@
 """Tiles, the census and the kernels' random numbers."""
 
+import itertools
 import math
 
 import numpy as np
@@ -13,23 +14,41 @@ from hpc.runtime.counter import branch, onward, stream_key, uniform
 from hpc.runtime.device import open_device
 from hpc.runtime.kernels import kernel
 from hpc.runtime.vector_math import bounded_exp
+from hpc.spinice.lattice import STEPS
 from hpc.spinice.tiling import Tiling, tile_counts
 
 CPU = open_device("cpu")
 
 
 @given(st.tuples(*[st.integers(1, 30)] * 3), st.integers(2, 5), st.integers(1, 30))
-def test_ranks_hold_each_cell_once_and_name_each_other(cells, edge, ranks):
+def test_ranks_hold_each_cell_once_and_send_flips_just_where_they_reach(cells, edge, ranks):
     tilings = [Tiling(cells, tile_counts(cells, (edge,) * 3), n, ranks) for n in range(ranks)]
     owner = np.full(cells, -1)
     for tiling in tilings:
         assert (owner[tiling.box] == -1).all()
         owner[tiling.box] = tiling.rank
     assert owner.min() == 0
-    for step in ((1, 0, 0), (0, 1, 0), (0, 0, 1), (1, -1, 0), (1, 0, -1), (0, 1, -1)):
-        for one, other in set(zip(owner.flat, np.roll(owner, step, (0, 1, 2)).flat, strict=True)):
-            assert one == other or one in tilings[other].neighbours
-            assert one == other or other in tilings[one].neighbours
+    counts, steps = tilings[0].counts, [a - b for a, b in itertools.permutations(STEPS, 2)]
+    tile = [
+        np.searchsorted(n * np.arange(1, m) // m, range(n), "right")
+        for n, m in zip(cells, counts, strict=True)
+    ]
+    parity = np.stack(np.meshgrid(*tile, indexing="ij"), axis=-1) % 2
+    for colour in tilings[0].colours:
+        routes = [tiling.routes(colour) for tiling in tilings]
+        sent = {(one, to, row) for one, each in enumerate(routes) for row, to, _ in each}
+        assert sent == {
+            (source, to, row) for to, each in enumerate(routes) for row, _, source in each
+        }
+        turn = (parity == colour).all(axis=-1)
+        reached = {
+            pair
+            for step in steps
+            for pair in zip(owner[turn], np.roll(owner, -step, (0, 1, 2))[turn], strict=True)
+        }
+        assert {(one, other) for one, other in reached if one != other} == {
+            each[:2] for each in sent
+        }
 
 
 @kernel("census", along=2)
