@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from hpc.aerosol.sampler import Sampler
 from hpc.aerosol.scenario import Mode, Modes, Physics, Scenario, Temperature
 from hpc.io.format import Format
-from hpc.jobs.model import Case, InputPath, Positive, Section
+from hpc.jobs.model import Case, CheckpointClock, InputPath, Positive, Section
 
 if TYPE_CHECKING:
     from hpc.aerosol.bins import Bins
@@ -175,6 +175,7 @@ class TrainCase(Case):
     training: Training = Training()
     scans: Scans = Scans()
     simulated: Recipe = Recipe()
+    checkpoint: CheckpointClock = CheckpointClock(wall_seconds=60)
 
 
 class ForecastCase(Case):

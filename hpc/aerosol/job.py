@@ -69,7 +69,7 @@ TRAIN = Job(
     Deferred("hpc.aerosol.train_run:run_training"),
     Deferred("hpc.aerosol.figures:draw_training"),
     _estimate_training,
-    resumable=("models",),
+    resumable=("models", "checkpoint"),
     pooled=True,
     gpu="torch",
     extras=("torch",),

@@ -8,6 +8,8 @@ With f the share of the volume of a collision of bins i and j that lands in bin 
 Taken from the smallest bin up, it conserves volume and stays positive at any step.
 """
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -19,9 +21,12 @@ from hpc.aerosol.population import Integers
 from hpc.aerosol.scenario import Mode, Scenario
 from hpc.runtime.compiled import compiled
 from hpc.runtime.errors import InputError
+from hpc.runtime.recall import digest, recall
 
 _CHANGE_A_SUBSTEP = 0.002
 _MOST_SUBSTEPS = 500
+_PAIRS_A_LEG = 10**8
+"""Of bins, over the intervals after which a run can stop and be resumed."""
 _LEFT_OUT = 0.01
 
 
@@ -76,11 +81,18 @@ def simulate(
     density = scenario.densities[0]
     kernel = kernel or kernels.make_kernel(scenario, scenario.temperature, (density, density))
     kernels.check_symmetric(kernel, bins.diameters)
-    emitted = np.diff(checked_times(times))[:, None] * binned(scenario, scenario.inflows, bins)[0]
+    times = checked_times(times)
+    emitted = np.diff(times)[:, None] * binned(scenario, scenario.inflows, bins)[0]
     loss = kernels.loss_rate(scenario.wall_loss, scenario.dilution, bins.diameters)
     start = binned(scenario, scenario.modes, bins)[0]
     table = kernels.tabulate(kernel, bins.diameters)
-    return np.asarray(evolve(bins, table, start, times, emitted, loss)[0])
+    history, length = [start[None]], max(1, _PAIRS_A_LEG // len(bins) ** 2)
+    problem = digest(bins.volumes, table, start, times, emitted, loss)
+    for first in range(0, len(emitted), length):
+        later = times[first : first + length + 1] - times[first]
+        leg = history[-1][-1], later, emitted[first : first + length]
+        history.append(recall(partial(evolve, bins, table, *leg, loss), problem, first)[0, 1:])
+    return np.concatenate(history)
 
 
 def check_covered(scenario: Scenario, bins: Bins) -> None:

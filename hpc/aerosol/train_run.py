@@ -33,7 +33,6 @@ from hpc.jobs.run import Run
 from hpc.runtime.errors import InputError
 
 DATASET = "dataset.h5"
-_CHECKPOINT_SECONDS = 60.0
 
 
 class Course:
@@ -50,7 +49,7 @@ class Course:
         self.trainers = {kind: Trainer(source, kind, *given) for kind in case.models or default}
         self.monitors = {k: Monitor(each, source, observed) for k, each in self.trainers.items()}
         self.seconds = dict.fromkeys(self.trainers, 0.0)
-        self._run, self._saved = run, 0
+        self._run, self._pause = run, case.checkpoint.wall_seconds
         self._digest = hashlib.sha256(next(source.blocks()).state.tobytes()).hexdigest()
 
     def restore(self, file: h5py.File) -> None:
@@ -60,7 +59,6 @@ class Course:
                 f"The data have changed since {self._run.folder} began, so its training cannot be "
                 "continued. Put them back, or choose another folder with --out."
             )
-        self._saved = int(file.attrs["number"])
         for kind, trainer in self.trainers.items():
             if kind in file.attrs:
                 names = [
@@ -75,17 +73,16 @@ class Course:
     def save(self) -> None:
         """Write a checkpoint."""
         arrays: dict[str, NDArray[Any]] = {}
-        self._saved += 1
-        attributes: dict[str, Any] = {"data": self._digest, "number": self._saved}
+        attributes: dict[str, Any] = {"data": self._digest}
         for kind, trainer in self.trainers.items():
             state = trainer.state() | self.monitors[kind].curves
             arrays |= {f"{kind}:{name}": values for name, values in state.items()}
             attributes[kind] = [trainer.iteration, self.seconds[kind]]
-        save_checkpoint(self._run, self._saved, array_variables(arrays), attributes)
+        save_checkpoint(self._run, array_variables(arrays), attributes)
 
     def finish(self) -> None:
         """Train each model to its end, and write it."""
-        run, due = self._run, time.monotonic() + _CHECKPOINT_SECONDS
+        run, due = self._run, time.monotonic() + self._pause
         total = sum(each.schedule.iterations for each in self.trainers.values())
         for kind, trainer in self.trainers.items():
             while not trainer.done:
@@ -97,7 +94,7 @@ class Course:
                 run.report(done, total, f"{kind}, iteration {trainer.iteration:,}")
                 if (stopping := run.stop_requested) or began > due or trainer.done:
                     self.save()
-                    due = time.monotonic() + _CHECKPOINT_SECONDS
+                    due = time.monotonic() + self._pause
                 if stopping:
                     raise run.stopped()
             save_model(trainer.model, run.folder / f"{kind}.h5")

@@ -12,7 +12,7 @@ from hpc.bayes.jitted import as_simulator
 from hpc.bayes.prior import Dependent, Prior
 from hpc.bayes.simulators import Draws, Outputs, Simulator, as_rows
 from hpc.runtime.device import DeviceName
-from hpc.runtime.errors import InputError, Stopped
+from hpc.runtime.errors import InputError
 from hpc.runtime.failures import Failure
 
 MODEL = "model"
@@ -66,8 +66,6 @@ class Choice(Simulator):
             rows = np.flatnonzero(draws.columns[MODEL] == number)
             try:
                 results = as_rows(simulator(_own(name, draws[rows]))) if len(rows) else []
-            except Stopped:
-                raise
             except Exception as error:
                 results = [Failure.of(error)] * len(rows)
             for row, result in zip(rows.tolist(), results, strict=True):

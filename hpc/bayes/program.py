@@ -15,11 +15,13 @@ import numpy as np
 
 from hpc.bayes.prior import Prior
 from hpc.bayes.simulators import Draws, Outputs, Simulator
-from hpc.runtime.errors import InputError, RunError, Stopped
+from hpc.runtime.errors import InputError, KilledError, RunError, Stopped
+from hpc.runtime.failures import once_more_if_killed
 from hpc.runtime.guard import describe_exit
 from hpc.runtime.worker import THREAD_VARIABLES
 
 _PLACEHOLDER = re.compile(r"\{([A-Za-z_][\w.]*)\}")
+_ROOM_BYTES = 4096
 _STDERR = "stderr.txt"
 
 
@@ -75,7 +77,7 @@ class Program(Simulator):
             self._folder.mkdir(parents=True, exist_ok=True)
         folder = Path(tempfile.mkdtemp(prefix=f"{number}-", dir=self._folder))
         try:
-            data = self._run_in(folder, line)
+            data = once_more_if_killed(lambda: self._run_in(folder, line))
             for path in folder.iterdir():
                 if path.name != _STDERR or not path.stat().st_size:
                     shutil.rmtree(
@@ -99,6 +101,11 @@ class Program(Simulator):
             )
         if -status in (signal.SIGTERM, signal.SIGUSR1):  # Slurm's doing, and not the parameters'.
             raise Stopped("A signal stopped the simulator.")
+        if status == -signal.SIGKILL:
+            raise KilledError(f"{Path(line[0]).name} {describe_exit(status)}")
+        # On a full disk a program fails, or cuts its output short, whatever its parameters are.
+        with tempfile.TemporaryFile(dir=folder) as trial:
+            trial.write(bytes(_ROOM_BYTES))
         try:
             if not status:
                 return _parse((folder / (self._output or "stdout.txt")).read_text("utf-8-sig"))

@@ -17,6 +17,7 @@ from hpc.bayes.proposals import Proposal
 from hpc.bayes.sources import Harvest, Simulations, no_particles
 from hpc.io import store
 from hpc.io.atomic import replacing
+from hpc.io.forgiving import ForgivingFile
 from hpc.io.labels import labels_of
 from hpc.runtime.errors import InputError
 from hpc.runtime.failures import FailureLog
@@ -34,7 +35,7 @@ def recording(path: Path, source: Simulations) -> Iterator[Callable[[Outcome], N
     attributes = {"prior": problem.prior.fingerprint(), "data_shape": problem.summaries.shape or 0}
     with replacing(path) as partial:
         store.write(partial, coordinates, attributes)
-        with h5py.File(partial, "r+", locking=False) as file:
+        with ForgivingFile(partial) as stream, h5py.File(stream, "r+") as file:
             numbers = file.create_dataset("simulation", (0,), np.int64, maxshape=(None,))
             numbers.make_scale("simulation")
 
@@ -49,6 +50,7 @@ def recording(path: Path, source: Simulations) -> Iterator[Callable[[Outcome], N
                         new.dims[axis].attach_scale(file[dimension])
                 file[name].resize(len(file[name]) + len(rows), axis=0)
                 file[name][-len(rows) :] = rows
+                stream.check()
 
             def add(particles: Particles) -> None:
                 append("simulation", particles.numbers)

@@ -12,6 +12,7 @@ from hpc.bayes.predictive import Predictive
 from hpc.bayes.proposals import FromPrior
 from hpc.io import store
 from hpc.io.atomic import replacing, write_text
+from hpc.io.forgiving import ForgivingFile
 from hpc.io.labels import labels_of
 from hpc.io.store import Variable
 from hpc.io.tables import write_table
@@ -72,8 +73,8 @@ def write_for_arviz(folder: Path, posterior: Posterior) -> None:
     """The file that `arviz.from_netcdf` opens."""
     tree = posterior.to_datatree()
     tree.attrs["format_version"] = store.FORMAT_VERSION
-    with replacing(folder / ARVIZ) as partial:
-        tree.to_netcdf(partial, engine="h5netcdf")
+    with replacing(folder / ARVIZ) as partial, ForgivingFile(partial) as stream:
+        tree.to_netcdf(stream, engine="h5netcdf")
 
 
 def write_failures(folder: Path, posterior: Posterior) -> None:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from hpc.bayes.prior import Columns, Prior
 from hpc.runtime.device import DeviceName, open_device
-from hpc.runtime.errors import InputError, Stopped
+from hpc.runtime.errors import InputError
 from hpc.runtime.failures import Failure
 from hpc.runtime.task_streams import TaskGenerator
 
@@ -129,8 +129,6 @@ class Plain(Simulator):
                 data = function(rng, **point, **constants)
                 # The function may fill the same array again next time.
                 outputs.append(data.copy() if type(data) is np.ndarray else data)
-            except Stopped:
-                raise
             except (Exception, SystemExit) as error:
                 outputs.append(Failure.of(error))
         return outputs

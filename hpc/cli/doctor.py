@@ -26,7 +26,9 @@ def examine() -> bool:
             rows.append((name, "ok", probe()))
         except (InputError, ImportError) as error:
             remedy = (
-                f"{error}. Reinstall: pip install ." if isinstance(error, ImportError) else error
+                f"{error}. Install multiscale-hpc again."
+                if isinstance(error, ImportError)
+                else error
             )
             rows.append((name, "broken" if needed else "absent", str(remedy)))
     if is_first_process():

@@ -20,6 +20,7 @@ from hpc.jobs.job import Summary
 from hpc.jobs.run import Run
 from hpc.runtime.errors import InputError
 from hpc.runtime.random import stream
+from hpc.runtime.recall import recall
 
 MODEL = "model.h5"
 _OPTIONS = {
@@ -144,5 +145,11 @@ def _simulated(
     tick()
     times, values = record.rows(slice(_SIMULATED_ROWS))
     forcing = values[:, count:] if model.forcing else None
-    path[: len(times)] = model.simulate(values[0, :count], times, forcing)
+    path[: len(times)] = recall(
+        lambda: model.simulate(values[0, :count], times, forcing),
+        model.equations,
+        times,
+        values,
+        model.extent_,
+    )
     return path, bool(np.isnan(path[len(times) - 1, 0]))

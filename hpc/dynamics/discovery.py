@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,12 +13,13 @@ from scipy import integrate
 from hpc.dynamics.limits import MOST_DERIVATIVES
 from hpc.dynamics.record import Equations, Floats, Record
 from hpc.dynamics.regression import Regression
-from hpc.dynamics.selection import select
+from hpc.dynamics.selection import Selection, select
 from hpc.dynamics.terms import Library
 from hpc.dynamics.weak import Stretches, WeakForm
 from hpc.io.models import load_model, save_model
 from hpc.runtime.errors import InputError
 from hpc.runtime.random import stream
+from hpc.runtime.recall import digest, recall
 
 KIND = "dynamics.discover"
 ROUNDS = 3
@@ -73,27 +75,38 @@ class SparseDynamics:
                 "Lower degree or half_width, or name fewer variables."
             )
         regression = Regression(data, form, self.library, count)
-        coefficients = regression.start()
+        found = {"coefficients": regression.start(), "noise": regression.noise}
+        problem = digest(asdict(self), data.times, data.values, data.edges)
         for number in range(1, ROUNDS + 1):
             tick()
-            regression.reweigh(coefficients)
-            chosen = [
-                select(
-                    whiten(regression.design),
-                    whiten(regression.target[:, i : i + 1]),
-                    self.threshold,
-                    self.ensemble if number == ROUNDS else 1,
-                    stream(self.seed, "bootstrap", i),
-                )
-                for i, whiten in enumerate(regression.each)
-            ]
-            coefficients = regression.solve(np.array([each.kept for each in chosen]).T)
-        self.coefficients_, self.noise_ = coefficients.T, regression.noise
-        self.probability_ = np.array([each.probability for each in chosen])
-        self.threshold_ = np.array([each.threshold for each in chosen])
-        self.held_out_ = np.array([each.held_out for each in chosen])
+            ensemble = self.ensemble if number == ROUNDS else 1
+            found = recall(partial(self._refined, regression, found, ensemble), problem, number)
+        self.coefficients_, self.noise_ = found["coefficients"].T, found["noise"]
+        self.probability_, self.threshold_ = found["probability"], found["threshold"]
+        self.held_out_ = found["held_out"]
         self.extent_ = np.abs(data.values[:, :count]).max(axis=0)
         return self
+
+    def _refined(
+        self, regression: Regression, before: dict[str, Floats], ensemble: int
+    ) -> dict[str, Floats]:
+        """One round: weigh the rows, choose each equation's terms, and fit them together."""
+        regression.reweigh(before["coefficients"], before["noise"])
+        chosen = [
+            select(
+                whiten(regression.design),
+                whiten(regression.target[:, i : i + 1]),
+                self.threshold,
+                ensemble,
+                stream(self.seed, "bootstrap", i),
+            )
+            for i, whiten in enumerate(regression.each)
+        ]
+        found = dict(zip(Selection._fields, map(np.array, zip(*chosen, strict=True)), strict=True))
+        return found | {
+            "coefficients": regression.solve(found["kept"].T),
+            "noise": regression.noise,
+        }
 
     @property
     def equations(self) -> Equations:

@@ -9,6 +9,7 @@ from scipy import optimize
 from hpc.dynamics.force_model import Parameters, Schedule
 from hpc.dynamics.kalman import Readings, Smoothed, smooth
 from hpc.dynamics.record import Floats, Record
+from hpc.runtime.recall import Recalled
 
 _MOST_KINDS, _ROUNDING = 100, 0.03
 _SHORTEST, _QUIETEST, _LARGEST = 0.02, 1e-3, 50.0
@@ -76,9 +77,11 @@ class Evidence:
         bounds = list(np.clip(near.T, *np.transpose(bounds)).T)
         count, iterations = np.isfinite(self.readings.values).sum(), 300 if reach > 1 else 4
 
+        costs = Recalled(lambda vector: self.cost(vector, start), start.vector())
+
         def mean_cost(vector: Floats) -> tuple[float, Floats]:
             tick()
-            cost, gradient = self.cost(vector, start)
+            cost, gradient = costs(vector)
             return cost / count, gradient / count
 
         options = {"maxiter": iterations, "maxcor": 30, "ftol": 1e-3 / count, "gtol": 1e-6}
@@ -90,8 +93,9 @@ class Evidence:
     def standard_errors(self, model: Parameters) -> Floats:
         """Of each element of `model.vector()`, from the curvature of the log-likelihood."""
         vector, nudge = model.vector(), 1e-3
-        slopes = [self.cost(vector + each, model)[1] for each in nudge * np.eye(len(vector))]
-        curvature = (np.array(slopes) - self.cost(vector, model)[1]) / nudge
+        costs = Recalled(lambda near: self.cost(near, model), vector)
+        slopes = [costs(vector + each)[1] for each in nudge * np.eye(len(vector))]
+        curvature = (np.array(slopes) - costs(vector)[1]) / nudge
         values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
         return np.asarray(np.sqrt(vectors**2 @ (1 / np.maximum(np.abs(values), 1e-2))))
 

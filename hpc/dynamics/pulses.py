@@ -7,6 +7,7 @@ the mean and variance that it would have under its true prior.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from scipy import special
 from hpc.dynamics.force_fit import Evidence
 from hpc.dynamics.force_model import Parameters
 from hpc.dynamics.record import Floats
+from hpc.runtime.recall import recall
 
 _DAMPING, _SWEEPS, _LAST_SWEEPS, _ROUNDS = 0.1, 12, 100, 25
 _REACH = 0.15
@@ -83,13 +85,21 @@ def fit_pulses(
     )
     leading, rate = np.abs(drive).argmax(), 0.2
     events = Events(rate, float(abs(floor[leading]) / model.e_folding[leading] / rate))
-    durations = evidence.schedule.pieces[evidence.readings.kinds][1:]
     for _ in range(_ROUNDS):
-        evidence, pulses = propagate(evidence, model, events, _SWEEPS)
-        count = (pulses.chance[1:] / events.prior(durations)[0] * events.rate * durations).sum()
-        events = Events(count / durations.sum(), (pulses.mean[1:] * durations).sum() / count)
+        given = evidence, model, events
+        mean, variance, prior = recall(partial(_adjust, *given), *given)
+        evidence, events = evidence.with_pulses(mean, variance), Events(*prior)
         model, _ = evidence.maximise(model, tick, reach=_REACH)
     return evidence, model, events
+
+
+def _adjust(evidence: Evidence, model: Parameters, events: Events) -> tuple[Floats, Floats, Floats]:
+    """New means and variances of the stand-ins, and the rate and size of events that they imply."""
+    evidence, pulses = propagate(evidence, model, events, _SWEEPS)
+    durations = evidence.schedule.pieces[evidence.readings.kinds][1:]
+    count = (pulses.chance[1:] / events.prior(durations)[0] * events.rate * durations).sum()
+    prior = np.array([count / durations.sum(), (pulses.mean[1:] * durations).sum() / count])
+    return evidence.readings.pulse_mean, evidence.readings.pulse_variance, prior
 
 
 def _tilted(centre: Floats, width: Floats, chance: Floats, height: Floats) -> Pulses:

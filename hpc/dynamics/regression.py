@@ -64,8 +64,11 @@ class Regression:
         """Ordinary least squares, [term, variable]."""
         return least_squares(self.design, self.target)
 
-    def reweigh(self, coefficients: Floats) -> None:
-        """Update the weights, the design and the target, for equations near these."""
+    def reweigh(self, coefficients: Floats, noise: Floats) -> None:
+        """Update the weights, the design and the target, for equations and noise near these."""
+        if not np.array_equal(noise, self.noise):
+            self.noise = noise
+            self._terms = self._integrated(self.data.values)
         residuals = self._change - self._terms @ coefficients
         reach = self._noise_response(coefficients)
         count, rows = self.variables, len(self.form)

@@ -3,9 +3,7 @@
 import itertools
 from collections.abc import Callable
 
-from hpc.jobs.folder import resume_command
 from hpc.jobs.run import Run
-from hpc.runtime.errors import Stopped
 
 
 def ticker(run: Run, expected: int, detail: str) -> Callable[[], None]:
@@ -13,8 +11,7 @@ def ticker(run: Run, expected: int, detail: str) -> Callable[[], None]:
     steps = itertools.count()
 
     def tick() -> None:
-        if run.stop_requested:
-            raise Stopped(f"Stopped while {detail}. Start again with: {resume_command(run.folder)}")
+        run.check_stop()
         done = next(steps)
         run.report(done / max(expected, 1.1 * done), 1, detail)
 

@@ -11,7 +11,7 @@ from hpc.eo.baselines import Bare
 from hpc.eo.case import EmulateCase, Emulation
 from hpc.eo.emulator import Design, Emulator, build
 from hpc.eo.forward import Floats, Simulator
-from hpc.gp.assessment import MODEL, Assessment, check_stop, use_saved
+from hpc.gp.assessment import MODEL, Assessment, use_saved
 from hpc.gp.case import RegressionCase
 from hpc.gp.columns import Columns, Sample
 from hpc.io.labels import labels_of
@@ -64,7 +64,7 @@ def built(
         box = emulator.box_
         emulator.columns_ = Columns(box.names, emulator.names_).covering(box.lowest, box.highest)
         emulator.save(run.folder / MODEL)
-        check_stop(run)
+        run.check_stop()
 
     simulator.report = lambda done: report(f"{done} simulations", done / keys.simulations)
     given = keys.model_dump(include=set(Emulation.model_fields))

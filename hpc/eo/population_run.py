@@ -14,7 +14,7 @@ from hpc.eo.emulate_run import built, outcome
 from hpc.eo.emulator import Emulator
 from hpc.eo.forward import Floats, Simulator
 from hpc.eo.population import Population, check_problem, learn_population
-from hpc.gp.assessment import check_stop, model_file
+from hpc.gp.assessment import model_file
 from hpc.io import store
 from hpc.io.labels import labels_of
 from hpc.io.store import Variable
@@ -81,7 +81,7 @@ def _learn(case: PopulationCase, run: Run, spectra: _Spectra, forward: Any) -> S
 
 def _report(run: Run, detail: str, share: float) -> None:
     run.report(min(share, 0.999), 1, detail)
-    check_stop(run)
+    run.check_stop()
 
 
 def _observed(

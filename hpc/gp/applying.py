@@ -13,10 +13,12 @@ from hpc.gp.columns import Columns
 from hpc.gp.estimator import Estimator
 from hpc.gp.optimise import Floats
 from hpc.io.atomic import replacing
+from hpc.io.forgiving import ForgivingFile
 from hpc.io.gridded import Field, Gridded, open_gridded
 from hpc.io.store import FORMAT_VERSION
 from hpc.io.tables import Format, read_table, write_table
 from hpc.runtime.errors import InputError
+from hpc.runtime.recall import recall
 
 TABLE, IMAGE = "predictions.csv", "predictions.nc"
 _IMAGE_SUFFIXES = (".nc", ".nc4", ".cdf", ".netcdf", ".h5", ".hdf5")
@@ -38,13 +40,19 @@ class Application:
             self._x = columns.x(self._table.numbers)
 
     def run(
-        self, model: Estimator, columns: Columns, folder: Path, report: Callable[[float], None]
+        self,
+        model: Estimator,
+        columns: Columns,
+        folder: Path,
+        report: Callable[[float], None],
+        identity: str,
     ) -> dict[str, int]:
         """Write the predictions, and count them. Where an input is missing, so are they.
 
-        Fitting may have completed the `columns` with their targets and bounds.
+        Fitting may have completed the `columns` with their targets and bounds. The `identity`
+        of the model lets a resumed run recall its predictions.
         """
-        self._columns = columns
+        self._columns, self._identity = columns, identity
         self._names = [f"{name}_{kind}" for kind in ("mean", "std") for name in columns.labels]
         self._piece = max(1, PIECE_VALUES // (len(columns.inputs) + len(self._names)))
         if self._table is None:
@@ -69,7 +77,11 @@ class Application:
     def _predict(self, model: Estimator, x: Floats) -> Floats:
         usable, values = np.isfinite(x).all(1), np.full((len(x), len(self._names)), np.nan)
         if usable.any():
-            values[usable] = np.column_stack(model.predict(x[usable], return_std=True))
+            values[usable] = recall(
+                lambda: np.column_stack(model.predict(x[usable], return_std=True)),
+                self._identity,
+                x,
+            )
         self._counts["predicted"] += int(usable.sum())
         self._counts["missing"] += int((~usable).sum())
         self._counts["far_from_training"] += int(self._columns.is_far(x[usable]).sum())
@@ -79,7 +91,8 @@ class Application:
         with (
             open_gridded(self._path) as image,
             replacing(path) as partial,
-            h5netcdf.File(partial, "w") as file,
+            ForgivingFile(partial) as stream,
+            h5netcdf.File(stream, "w") as file,
         ):
             bands = _bands(image, self._columns.inputs)
             first = next(iter(bands.values()))
@@ -89,6 +102,7 @@ class Application:
                 values = self._predict(model, self._columns.x(read.__getitem__))
                 for output, column in zip(outputs, values.T, strict=True):
                     output[piece] = column.reshape([part.stop - part.start for part in piece])
+                stream.check()
                 done += len(values)
                 report(done / math.prod(first.shape))
 

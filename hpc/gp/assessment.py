@@ -20,6 +20,7 @@ from hpc.jobs.folder import RESULT
 from hpc.jobs.job import Summary
 from hpc.jobs.run import Run
 from hpc.runtime.errors import InputError
+from hpc.runtime.recall import digest
 
 MODEL = "model.h5"
 Predicted: TypeAlias = tuple[Floats, Floats]
@@ -53,7 +54,7 @@ class Assessment:
     def step(self, detail: str, share: float = 0.0) -> None:
         """Show progress within the stage, and stop if a signal asked for that."""
         self.run.report(min(self._stage + share, self._stages - 1e-3), self._stages, detail)
-        check_stop(self.run)
+        self.run.check_stop()
 
     def fitted(self, fit: Callable[[], Estimator], digest: str) -> Any:
         """The model, saved. A resumed run takes the one that it saved from the same data."""
@@ -85,8 +86,9 @@ class Assessment:
             sets["test"] = self.test.y, _predict([model, *others], self.test)
         summary = self._record([name, *baselines], sets)
         if self._application:
+            saved = digest(model_file(self.case.model or self.run.folder).read_bytes())
             counts = self._application.run(
-                model, self.columns, self.run.folder, lambda s: self.step("applying", s)
+                model, self.columns, self.run.folder, lambda s: self.step("applying", s), saved
             )
             summary["applied"] = counts
             if far := counts["far_from_training"]:
@@ -140,12 +142,6 @@ class Assessment:
             }
         store.write(self.run.folder / RESULT, self.variables)
         return summary
-
-
-def check_stop(run: Run) -> None:
-    """Stop here if a signal asked for that."""
-    if run.stop_requested:
-        raise run.stopped()
 
 
 def model_file(path: Path) -> Path:

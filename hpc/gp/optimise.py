@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from scipy import optimize
 from torch import Tensor
 
+from hpc.runtime.recall import Recalled, recall
+
 Floats: TypeAlias = NDArray[np.float64]
 Objective: TypeAlias = Callable[[Tensor], Tensor]
 _UNUSABLE = 1e30
@@ -34,28 +36,40 @@ def descend(
     objective: Objective, start: Tensor, bounds: Any = None, steps: int = 200, gain: float = 0.0
 ) -> Minimum:
     """L-BFGS-B, until `steps` are used or three in a row gain less than `gain` together."""
-    best, values = Minimum(np.inf, start), []
 
     def evaluate(point: Floats) -> tuple[float, Floats]:
-        nonlocal best
         theta = torch.tensor(point, device=start.device, requires_grad=True)
         with torch.enable_grad():
             loss = objective(theta)
             gradient = torch.autograd.grad(loss, theta)[0].cpu().numpy()
         value = loss.item()
-        if not (np.isfinite(value) and np.isfinite(gradient).all()):
-            return _UNUSABLE, np.zeros_like(point)
-        if value < best.value:
-            best = Minimum(value, theta.detach())
+        is_usable = np.isfinite(value) and np.isfinite(gradient).all()
+        return (value, gradient) if is_usable else (_UNUSABLE, np.zeros_like(point))
+
+    first = start.cpu().numpy()
+    cost, limits = Recalled(evaluate, first), (bounds, steps, gain)
+    value, point = recall(lambda: _search(cost, first, *limits), cost.name, limits)
+    return Minimum(value, start.new_tensor(point))
+
+
+def _search(
+    cost: Recalled, first: Floats, bounds: Any, steps: int, gain: float
+) -> tuple[float, Floats]:
+    best, values = (np.inf, first), []
+
+    def evaluate(point: Floats) -> tuple[float, Floats]:
+        nonlocal best
+        value, gradient = cost(point)
+        if value < min(best[0], _UNUSABLE):
+            best = value, point.copy()
         return value, gradient
 
     def check(_: Floats) -> None:
-        values.append(best.value)
+        values.append(best[0])
         if len(values) > 3 and values[-4] - values[-1] < gain:
             raise StopIteration
 
     options = {"maxiter": steps, "maxfun": 2 * steps, "maxls": 12, "maxcor": 20, "ftol": 1e-14}
-    first = start.cpu().numpy()
     optimize.minimize(
         evaluate, first, jac=True, method="L-BFGS-B", bounds=bounds, callback=check, options=options
     )

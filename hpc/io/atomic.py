@@ -5,6 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
+
+_CLOCK_SLACK_SECONDS = 2.0
+
 
 def partial_name(path: Path) -> Path:
     """Where a file is written before it is complete. No pattern such as *.h5 matches it."""
@@ -38,10 +42,22 @@ def write_text(path: Path, text: str, durable: bool = True) -> None:
 
 
 def remove_partials(folder: Path) -> None:
-    """Remove what killed writers left in a folder and those directly inside it."""
-    for pattern in (".*.partial", "*/.*.partial"):
-        for partial in folder.glob(pattern):
+    """Remove what killed writers left in a folder. A living one, such as `hpc plot`, is spared."""
+    for partial in folder.glob(".*.partial"):
+        if (writer := partial.suffixes[-2:][0][1:]).isdecimal() and not _writes(
+            int(writer), partial
+        ):
             partial.unlink(missing_ok=True)
+
+
+def _writes(number: int, partial: Path) -> bool:
+    """A process that began after the last write only has the writer's number."""
+    try:
+        process = psutil.Process(number)
+        is_old_enough = process.create_time() < partial.stat().st_mtime + _CLOCK_SLACK_SECONDS
+        return bool(is_old_enough and process.status() != psutil.STATUS_ZOMBIE)
+    except (psutil.Error, FileNotFoundError):
+        return False
 
 
 def _flush(path: Path) -> None:

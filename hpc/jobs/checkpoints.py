@@ -10,12 +10,13 @@ import h5py
 
 from hpc.io import store
 from hpc.jobs.casefile import dump_case, load_case
-from hpc.jobs.folder import CHECKPOINTS, numbered_files, read_status
+from hpc.jobs.folder import CHECKPOINTS, numbered_file, numbered_files, read_status
 from hpc.jobs.model import Case
 from hpc.jobs.run import Run, check_same_run
 from hpc.runtime.errors import InputError
 
 _DAMAGE = (OSError, KeyError)
+_DIGITS = 12
 
 
 def list_checkpoints(folder: Path) -> list[Path]:
@@ -29,10 +30,19 @@ def stored_case(file: h5py.File) -> Case:
 
 
 def save_checkpoint(
-    run: Run, number: int, state: Mapping[str, store.Variable], attributes: Mapping[str, Any]
+    run: Run,
+    state: Mapping[str, store.Variable],
+    attributes: Mapping[str, Any],
+    number: int | None = None,
 ) -> None:
-    """Write a checkpoint, and only then drop all but the last two and the last not in doubt."""
-    path = run.folder / CHECKPOINTS / f"{number:012d}.h5"
+    """Write a checkpoint, and only then drop all but the last two and the last not in doubt.
+
+    By default its number is the next one.
+    """
+    if number is None:
+        newest = run.ranks.on_root(lambda: list_checkpoints(run.folder)[:1])
+        number = 1 + sum(int(path.stem) for path in newest)
+    path = numbered_file(run.folder / CHECKPOINTS, number, _DIGITS)
     store.write(path, state, {**attributes, "case": dump_case(run.case)}, run.ranks)
 
     def prune() -> None:

@@ -4,7 +4,7 @@ import contextlib
 import json
 import platform
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -16,8 +16,9 @@ from hpc.jobs.job import Summary
 from hpc.jobs.model import Case
 from hpc.jobs.registry import load_job
 from hpc.jobs.run import Run, check_same_run
+from hpc.jobs.steps import recalling
 from hpc.runtime.device import DeviceName
-from hpc.runtime.errors import RunError, Stopped
+from hpc.runtime.errors import DiskFullError, RunError, Stopped
 from hpc.runtime.ranks import Ranks
 from hpc.runtime.signals import on_stop_signals
 
@@ -37,38 +38,26 @@ class Request:
     workers: int | None = None
 
 
-def execute(request: Request, ranks: Ranks, listening: Callable[[], None] = lambda: None) -> None:
+def execute(
+    request: Request, ranks: Ranks, listening: Callable[[], None] = lambda: None
+) -> Summary:
     """Do the run. A failure with a known cause is raised as a `RunError` on every rank.
 
     `listening` is called once every rank would answer a stop signal with a checkpoint.
     """
-    began = time.monotonic()
-    job = load_job(request.case.job)
     run = Run(
         request.case, request.folder, ranks, request.device, request.quiet, workers=request.workers
     )
     with contextlib.ExitStack() as stack:
         stack.enter_context(on_stop_signals(lambda: setattr(run, "stop_requested", True)))
-        ranks.on_root(lambda: _take_folder(request, stack))
-        listening()
         try:
-            summary = job.run(request.case, run)
-            summary |= {"wall_seconds": time.monotonic() - began}
-            ranks.on_root(lambda: write_json(run.folder / SUMMARY, summary | _provenance(run)))
-            run.note(state="done", progress=1.0)
-            if request.figures:
-                ranks.on_root(lambda: job.draw(run.folder))
-        except OSError as error:
-            failure = RunError(
-                f"{error.filename or run.folder}: {error.strerror or error}. What was saved before "
-                f"is safe. Once that is mended, continue with: {resume_command(run.folder)}"
-            )
-            run.note(state="failed", message=str(failure))
-            raise failure from None
+            with explaining_files(run.folder):
+                ranks.on_root(lambda: _take_folder(request, stack))
+                listening()
+                return _work(run, request.figures)
         except Exception as error:
-            run.note(
-                state="stopped" if isinstance(error, Stopped) else "failed", message=str(error)
-            )
+            state = "stopped" if isinstance(error, Stopped) else "failed"
+            run.note(state=state, message=str(error))
             raise
 
 
@@ -76,6 +65,34 @@ def read_summary(folder: Path) -> Summary:
     """The summary of a finished run."""
     summary: Summary = json.loads((folder / SUMMARY).read_bytes())
     return summary
+
+
+@contextlib.contextmanager
+def explaining_files(folder: Path) -> Iterator[None]:
+    """Turn trouble with files into one message, which says how to go on."""
+    try:
+        yield
+    except (OSError, DiskFullError) as error:
+        remedy = (
+            "What was saved before is safe. Once that is mended, continue with: "
+            f"{resume_command(folder)}"
+        )
+        if isinstance(error, OSError) and not DiskFullError.of(error):
+            cause = f"{error.filename or folder}: {error.strerror or error}."
+            raise RunError(f"{cause} {remedy}") from None
+        raise DiskFullError(str(DiskFullError.of(error, folder)), remedy) from None
+
+
+def _work(run: Run, figures: bool) -> Summary:
+    began, job, ranks = time.monotonic(), load_job(run.case.job), run.ranks
+    with recalling(run):
+        summary = job.run(run.case, run)
+        summary |= {"wall_seconds": time.monotonic() - began}
+        ranks.on_root(lambda: write_json(run.folder / SUMMARY, summary | _provenance(run)))
+        if figures:
+            ranks.on_root(lambda: job.draw(run.folder))
+    run.note(state="done", progress=1.0)
+    return ranks.on_root(lambda: read_summary(run.folder))
 
 
 def _take_folder(request: Request, stack: contextlib.ExitStack) -> None:

@@ -1,24 +1,22 @@
 """A run's folder: choosing it, holding it against other runs, and its status."""
 
 import contextlib
-import errno
-import fcntl
 import json
 import re
 import shlex
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from hpc.io.atomic import remove_partials, write_text
-from hpc.runtime.errors import InputError
+from hpc.jobs.lock import LOCK, is_held, take_lock
+from hpc.runtime.errors import DiskFullError, InputError
 from hpc.runtime.ray_job import lasting
 
 FORMAT_VERSION = 1
 CASE, STATUS, SUMMARY, RESULT = "case.toml", "status.json", "summary.json", "result.h5"
 CHECKPOINTS, MAPS, SNAPSHOTS = "checkpoints", "maps", "snapshots"
-_LOCK = ".lock"
 _LOCK_PATIENCE_SECONDS = 2.0
 """The ranks of a run that was just killed take a moment to go."""
 
@@ -49,12 +47,13 @@ def latest_folder(name: str) -> Path:
 
 def numbered_files(folder: Path) -> list[Path]:
     """The checkpoints, maps or snapshots in a folder, oldest first. Users' own are left out."""
-    return sorted(path for path in folder.glob("*.h5") if path.stem.isdecimal())
+    found = (path for path in folder.glob("*.h5") if path.stem.isdecimal())
+    return sorted(found, key=lambda path: int(path.stem))
 
 
-def numbered_file(folder: Path, number: int) -> Path:
-    """The name of a map or a snapshot."""
-    return folder / f"{number:06d}.h5"
+def numbered_file(folder: Path, number: int, digits: int = 6) -> Path:
+    """The name of a checkpoint, a map or a snapshot."""
+    return folder / f"{number:0{digits}d}.h5"
 
 
 def drop_files_from(folder: Path, number: int) -> None:
@@ -71,6 +70,8 @@ def holds_run(folder: Path) -> bool:
 
 def resume_command(folder: Path) -> str:
     """What to type to continue a run."""
+    if not (folder / CASE).exists():
+        return f"the same command, with --out {shlex.quote(str(folder))} --resume"
     return f"hpc run {shlex.quote(str(folder))} --resume"
 
 
@@ -94,27 +95,28 @@ def check_usable(folder: Path, resume: bool) -> None:
 
 @contextlib.contextmanager
 def holding(folder: Path, resume: bool) -> Iterator[None]:
-    """Keep other runs out. The system drops the lock when its process dies."""
+    """Keep other runs out, and clear up after dead ones."""
+    deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
     with _writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = (folder / _LOCK).open("ab")
-    with lock:
-        deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
-        while not _try_lock(lock, fcntl.LOCK_EX):
+        while not (lock := take_lock(folder)):
             if time.monotonic() > deadline:
                 raise InputError(f"{folder} is in use by a run that is still going.")
             time.sleep(0.05)
+    with lock:
         check_usable(folder, resume)
-        if holds_run(folder):
-            remove_partials(folder)
+        for place in (folder, *folder.glob("*/")):
+            if place == folder or not (place / LOCK).exists():  # Else it is another run's.
+                remove_partials(place)
         yield
 
 
 def discard_if_unused(folder: Path) -> None:
-    """Remove a folder of our own choosing in which no run began."""
+    """Remove a folder of our own choosing in which no run began, unless another run holds it."""
     with contextlib.suppress(OSError):
-        if {path.name for path in folder.iterdir()} <= {_LOCK}:
-            (folder / _LOCK).unlink(missing_ok=True)
+        if {path.name for path in folder.iterdir()} <= {LOCK} and (lock := take_lock(folder)):
+            with lock:
+                if not holds_run(folder):
+                    (folder / LOCK).unlink()
             folder.rmdir()
 
 
@@ -130,26 +132,9 @@ def read_status(folder: Path) -> dict[str, Any]:
         status: dict[str, Any] = json.loads((folder / STATUS).read_bytes())
     except (OSError, ValueError):
         return {"state": "unknown" if holds_run(folder) else "no run"}
-    if status["state"] == "running" and not _is_held(folder):
+    if status["state"] == "running" and not is_held(folder):
         status["state"] = "killed"
     return status
-
-
-def _is_held(folder: Path) -> bool:
-    try:
-        with (folder / _LOCK).open("rb") as lock:
-            return not _try_lock(lock, fcntl.LOCK_SH)
-    except OSError:
-        return False
-
-
-def _try_lock(file: BinaryIO, kind: int) -> bool:
-    try:
-        fcntl.flock(file, kind | fcntl.LOCK_NB)
-    except OSError as error:
-        # Some cluster file systems have no locks at all; that must not keep a run from starting.
-        return error.errno not in (errno.EAGAIN, errno.EACCES)
-    return True
 
 
 def _numbered(name: str) -> dict[int, Path]:
@@ -163,6 +148,6 @@ def _writing(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(
+        raise DiskFullError.of(error, folder) or InputError(
             f"Cannot write to {folder}: {error.strerror}. Choose another folder with --out."
         ) from None

@@ -42,13 +42,18 @@ class Case(Section):
     """The same seed gives the same random numbers on any number of ranks."""
 
 
-class CheckpointTimes(Section):
+class CheckpointClock(Section):
+    """When the state is saved, besides at the end and on a signal. This never changes a step."""
+
+    wall_seconds: float = Field(default=600.0, gt=0)
+    """Save after this many seconds of running without a checkpoint."""
+
+
+class CheckpointTimes(CheckpointClock):
     """When the state is saved, besides at the end and on a signal. This never changes a step."""
 
     every: float | None = Field(default=None, gt=0)
     """Save after the first step that reaches each multiple of this model time."""
-    wall_seconds: float = Field(default=600.0, gt=0)
-    """Save after this many seconds of running without a checkpoint."""
 
 
 def beside_case_file(path: Path, info: ValidationInfo, within: str | None = None) -> Path:

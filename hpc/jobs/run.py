@@ -70,6 +70,11 @@ class Run:
         """What to raise after a signal, once the work so far is saved."""
         return Stopped(f"Stopped. Continue with: {resume_command(self.folder)}")
 
+    def check_stop(self) -> None:
+        """Stop here if a signal asked for that. For work on one rank, all of which is saved."""
+        if self.stop_requested:
+            raise self.stopped()
+
     def say(self, message: str) -> None:
         """Print a line, once."""
         if self.ranks.is_root and not self.quiet:

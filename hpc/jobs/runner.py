@@ -1,17 +1,15 @@
 """`hpc.run`: check a case, choose its folder and its ranks, and run it."""
 
 import atexit
-import pickle
 import socket
 import sys
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hpc.jobs.casefile import CaseSource, load_case, locate
-from hpc.jobs.execute import Request, execute, read_summary
+from hpc.jobs.execute import Request, execute
 from hpc.jobs.folder import (
     RESULT,
     check_usable,
@@ -19,14 +17,12 @@ from hpc.jobs.folder import (
     holds_run,
     latest_folder,
     new_folder,
-    resume_command,
 )
 from hpc.jobs.job import Summary
 from hpc.jobs.model import Case
 from hpc.jobs.plan import make_plan
+from hpc.jobs.rank import execute_on_new_ranks
 from hpc.runtime.device import DeviceName
-from hpc.runtime.errors import RunError
-from hpc.runtime.launcher import run_on_ranks
 from hpc.runtime.ranks import failing_together, world
 from hpc.runtime.ray_job import is_submitted, lasting
 
@@ -95,15 +91,15 @@ def run(
                 print(_ONE_NODE, file=sys.stderr, flush=True)
         try:
             if count == everyone.size:
-                execute(request, everyone)
+                summary = execute(request, everyone)
             else:
-                _execute_on_new_ranks(request, count)
+                summary = execute_on_new_ranks(request, count)
         finally:
             if out is None and everyone.is_root:
                 discard_if_unused(folder)
         if is_submitted() and everyone.is_root and not quiet:
             atexit.register(print, f"The results are in {socket.gethostname()}:{folder.absolute()}")
-        return Finished(folder, everyone.on_root(lambda: read_summary(folder)))
+        return Finished(folder, summary)
 
 
 def choose_folder(
@@ -122,19 +118,3 @@ def choose_folder(
         )
     check_usable(folder, resume)
     return folder
-
-
-def _execute_on_new_ranks(request: Request, count: int) -> None:
-    with tempfile.TemporaryDirectory(prefix="hpc-") as name:
-        mailbox = Path(name)
-        (mailbox / "request").write_bytes(pickle.dumps(request))
-        # -P keeps a user's own files in the working folder from being imported in place of ours.
-        program = ["-P", "-m", "hpc.jobs.rank", name]
-        status = run_on_ranks(count, program, (mailbox / "listening").exists)
-        if (mailbox / "failure").exists():
-            raise pickle.loads((mailbox / "failure").read_bytes())
-    if status:
-        raise RunError(
-            f"A rank died (mpiexec gave status {status}). What was saved is safe. Continue with: "
-            f"{resume_command(request.folder)}"
-        )

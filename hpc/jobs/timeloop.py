@@ -205,7 +205,7 @@ class TimeLoop:
                 solver.check()
                 attributes = {"time": solver.time, "steps": solver.steps, **asdict(self._timings)}
                 attributes["doubtful"] = int(self._last_risky_step() > max(self._saved_steps, 0))
-                save_checkpoint(self._run, solver.steps, self._experiment.state(), attributes)
+                save_checkpoint(self._run, self._experiment.state(), attributes, solver.steps)
         self._saved_steps = solver.steps
         self._next_save = time.monotonic() + self._times.wall_seconds
 

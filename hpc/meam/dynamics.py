@@ -1,6 +1,8 @@
 """A short molecular dynamics run through ASE, to see whether a potential holds up."""
 
+import json
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,8 +19,11 @@ from hpc.meam.splines import Floats
 from hpc.runtime.device import DeviceName
 from hpc.runtime.errors import InputError
 from hpc.runtime.random import stream
+from hpc.runtime.recall import digest, recall
 
 _SAMPLES = 200
+_MOST_LEGS, _SHORTEST_LEG = 50, 100
+"""A resumed run takes up the dynamics at the end of a leg, which has at least so many steps."""
 _FRICTION = 0.01 / units.fs
 _RUNAWAY = 3.0
 """A run that gets this many times hotter than it was told to has found a hole."""
@@ -63,7 +68,7 @@ def run_dynamics(
     # Half of the kinetic energy soon goes into the lattice.
     spreads = np.sqrt(2 * units.kB * settings.temperature * atoms.get_masses())
     atoms.set_momenta(spreads[:, None] * random.normal(size=(len(atoms), 3)))
-    atoms.calc, start = SplineMeam(potential, device=device), atoms.positions.copy()
+    start = atoms.positions.copy()
     warming, free = (
         round(1000 * ps / settings.step) for ps in (settings.warming, settings.duration)
     )
@@ -72,26 +77,44 @@ def run_dynamics(
         Langevin(atoms, step, fixcm=False, rng=random, **heat),
         VelocityVerlet(atoms, step),
     )
-    samples, stable, every = [], True, max(1, free // _SAMPLES)
-    for count in range(-warming, free + 1):
-        if count % every == 0 or count in (-warming, free):
-            moved = atoms.positions - start
-            samples.append(
-                [
-                    count * settings.step / 1000,
-                    atoms.get_total_energy() / len(atoms),
-                    atoms.get_temperature(),
-                    min(find_neighbours(atoms, potential.cutoff).closest[0], potential.cutoff),
-                    moved.var(axis=0).sum(),
-                ]
-            )
-            progress((count + warming) / max(1, warming + free))
-        try:
-            (thermostat if count < 0 else verlet).step()  # type: ignore[no-untyped-call]
-        except InputError:  # Atoms have run into each other.
-            stable = False
-        stable &= count < 0 or atoms.get_temperature() < _RUNAWAY * settings.temperature
+    counts, every = range(-warming, free + 1), max(1, free // _SAMPLES)
+
+    def advance(leg: range) -> tuple[list[list[float]], bool, Floats, Floats, str]:
+        # A new neighbour list makes a leg's round-off independent of the legs before it.
+        atoms.calc, samples, stable = SplineMeam(potential, device=device), [], True
+        for count in leg:
+            if count % every == 0 or count in (-warming, free):
+                samples.append([count * settings.step / 1000, *_sample(atoms, start, potential)])
+                progress((count + warming) / max(1, warming + free))
+            try:
+                (thermostat if count < 0 else verlet).step()  # type: ignore[no-untyped-call]
+            except InputError:  # Atoms have run into each other.
+                stable = False
+            stable &= count < 0 or bool(atoms.get_temperature() < _RUNAWAY * settings.temperature)
+            if not stable:
+                break
+        draws = json.dumps(random.bit_generator.state)
+        return samples, stable, atoms.get_positions(), atoms.get_momenta(), draws
+
+    problem = digest(potential.plain(), atoms.arrays, atoms.cell.array, settings.model_dump(), seed)
+    samples, length = [], max(_SHORTEST_LEG, -(-len(counts) // _MOST_LEGS))
+    for first in range(0, len(counts), length):
+        leg = counts[first : first + length]
+        more, stable, atoms.positions, momenta, draws = recall(partial(advance, leg), problem, leg)
+        atoms.set_momenta(momenta)
+        random.bit_generator.state = json.loads(draws)
+        samples += more
         if not stable:
             break
     time, energy, temperature, shortest, displacement = np.array(samples).T
-    return Trajectory(time, energy, temperature, shortest, displacement, len(atoms), bool(stable))
+    return Trajectory(time, energy, temperature, shortest, displacement, len(atoms), stable)
+
+
+def _sample(atoms: Atoms, start: Floats, potential: Potential) -> list[float]:
+    """In the order of `Trajectory`, after the time."""
+    return [
+        atoms.get_total_energy() / len(atoms),  # type: ignore[no-untyped-call]
+        atoms.get_temperature(),  # type: ignore[no-untyped-call]
+        min(find_neighbours(atoms, potential.cutoff).closest[0], potential.cutoff),
+        (atoms.positions - start).var(axis=0).sum(),
+    ]

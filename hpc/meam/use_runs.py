@@ -1,29 +1,33 @@
-"""`meam.evaluate` and `meam.properties` cases as runs. They resume by starting again."""
+"""`meam.evaluate` and `meam.properties` cases as runs."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 from ase import Atoms
 
 from hpc.io.store import Variable, write
-from hpc.jobs.folder import RESULT, resume_command
+from hpc.jobs.folder import RESULT
 from hpc.jobs.job import Summary
 from hpc.jobs.run import Run
 from hpc.meam.case import EvaluateCase, PotentialCase, PropertiesCase
 from hpc.meam.dynamics import run_dynamics
-from hpc.meam.ensemble import MOST_ATOMS, Ensemble, holds_ensemble, read_potential
+from hpc.meam.ensemble import MOST_ATOMS, Bars, Ensemble, holds_ensemble, read_potential
 from hpc.meam.evaluator import Evaluator
 from hpc.meam.potential import Potential
 from hpc.meam.properties import VOLUMES, crystal_properties
 from hpc.meam.results import comparison_variables, spline_variables, write_xyz
 from hpc.meam.scores import Comparison, predicted_row
 from hpc.meam.settings import Crystal
+from hpc.meam.splines import Floats
 from hpc.meam.structures import Structure, naming, read_structures, require_named
 from hpc.meam.synthetic import stillinger_weber, synthetic_structures
-from hpc.runtime.errors import Stopped
+from hpc.runtime.recall import digest, recall
 
 PREDICTED = "predicted.xyz"
+_ATOMS_A_STEP = 5000
 _SAMPLES = {
     "total_energy": "eV/atom",
     "temperature": "K",
@@ -40,19 +44,17 @@ def run_evaluate(case: EvaluateCase, run: Run) -> Summary:
     else:
         structures = synthetic_structures(case.synthetic.elements, case.synthetic.count, case.seed)
     potential, ensemble = _load(case, structures[0].atoms.symbols[0])
-    evaluate, rows, began = Evaluator(potential, device=run.device), [], time.monotonic()
-    for number, structure in enumerate(structures):
-        _report(run, number / len(structures), f"frame {number + 1}")
-        rows.append(predicted_row(evaluate, structure))
-    seconds = time.monotonic() - began
-    run.begin()
+    began = time.monotonic()
+    rows, seconds = _predicted(potential, structures, run), time.monotonic() - began
     for quantity in ("energy", "forces"):
         if bare := [each.where for each in structures if getattr(each, quantity) is None]:
             run.say(f"{len(bare):,} frames have no {quantity} to score, the first at {bare[0]}.")
     if ensemble and max(map(len, structures)) > MOST_ATOMS:
         run.say(f"There are no error bars, since a frame has over {MOST_ATOMS:,} atoms.")
         ensemble = None
-    comparison = Comparison(structures, rows, ensemble.bars(structures) if ensemble else None)
+    comparison = Comparison(
+        structures, rows, _bars(ensemble, structures, run) if ensemble else None
+    )
     write(run.folder / RESULT, comparison_variables(comparison) | spline_variables(potential))
     write_xyz(run.folder / PREDICTED, ((each, {}) for each in _as_labelled(comparison)))
     _report(run, 1, f"{len(structures):,} frames")
@@ -80,7 +82,11 @@ def run_properties(case: PropertiesCase, run: Run) -> Summary:
 
         def measure(member: Potential) -> dict[str, float]:
             _report(run, 0.5 * next(members) / case.members, "error bars")
-            return crystal_properties(member, crystal).values
+            return recall(
+                lambda: crystal_properties(member, crystal).values,
+                member.plain(),
+                _places(found.atoms),
+            )
 
         summary["error_bars"] = ensemble.bars_of(measure, case.members, case.seed)
     if case.md.duration:
@@ -103,6 +109,46 @@ def run_properties(case: PropertiesCase, run: Run) -> Summary:
     return summary | {"synthetic": isinstance(case.potential, str)}
 
 
+def _predicted(potential: Potential, structures: Sequence[Structure], run: Run) -> list[Floats]:
+    def predict(part: Sequence[Structure]) -> list[Floats]:
+        evaluate = Evaluator(potential, device=run.device)
+        return [predicted_row(evaluate, each) for each in part]
+
+    return _in_steps(predict, structures, run, "frames", potential.plain())
+
+
+def _bars(ensemble: Ensemble, structures: Sequence[Structure], run: Run) -> list[Bars]:
+    given = ensemble.potential.plain(), ensemble.factor
+    run.begin()  # A new stage of progress.
+    return [Bars(*each) for each in _in_steps(ensemble.bars, structures, run, "error bars", given)]
+
+
+def _in_steps(
+    work: Callable[[Sequence[Structure]], list[Any]],
+    structures: Sequence[Structure],
+    run: Run,
+    label: str,
+    inputs: Any,
+) -> list[Any]:
+    """A result for each frame. The run begins once its first frames have proved usable."""
+    results: list[Any] = []
+    size, problem = (
+        max(1, _ATOMS_A_STEP * len(structures) // sum(map(len, structures))),
+        digest(inputs),
+    )
+    for first in range(0, len(structures), size):
+        _report(run, first / len(structures), f"{label}: {first:,} of {len(structures):,}")
+        part = structures[first : first + size]
+        results += recall(partial(work, part), problem, [_places(each.atoms) for each in part])
+        if not run.begun:
+            run.begin()
+    return results
+
+
+def _places(atoms: Atoms) -> tuple[Any, ...]:
+    return atoms.numbers, atoms.positions, atoms.cell.array, atoms.pbc
+
+
 def _load(case: PotentialCase, likely: str | None) -> tuple[Potential, Ensemble | None]:
     if isinstance(case.potential, str):
         return stillinger_weber(), None
@@ -113,8 +159,7 @@ def _load(case: PotentialCase, likely: str | None) -> tuple[Potential, Ensemble 
 
 
 def _report(run: Run, share: float, detail: str) -> None:
-    if run.stop_requested:
-        raise Stopped(f"Stopped. Start again with: {resume_command(run.folder)}")
+    run.check_stop()
     run.report(share, 1, detail)
 
 

@@ -13,7 +13,8 @@ import numpy as np
 
 from hpc.io import store
 from hpc.io.labels import labels_of
-from hpc.jobs.checkpoints import list_checkpoints, restore_checkpoint, save_checkpoint
+from hpc.io.models import array_variables
+from hpc.jobs.checkpoints import restore_checkpoint, save_checkpoint
 from hpc.jobs.folder import RESULT
 from hpc.jobs.job import Summary
 from hpc.jobs.run import Run
@@ -25,7 +26,6 @@ from hpc.modes.sizes import MOST_PASSES, sketch_width
 from hpc.modes.snapshots import Snapshots
 from hpc.runtime.errors import InputError
 
-SAVE_SECONDS = 300.0
 _MOST_VALUES_OF_A_SHORT_RUN = 10**8
 _OUR_DIMENSIONS = {
     *("time", "mode", "order", "term", "variable"),
@@ -60,6 +60,7 @@ class _Checkpoints:
     run: Run
     fingerprint: str
     passes: int
+    seconds: float
     stopping: bool = False
     next_save: float = 0.0
 
@@ -73,7 +74,7 @@ class _Checkpoints:
             state.update({name: np.asarray(file[name][()], order="F") for name in names})
 
         restore_checkpoint(self.run, read)
-        self.next_save = time.monotonic() + SAVE_SECONDS
+        self.next_save = time.monotonic() + self.seconds
         return state
 
     def wants_state(self, passes_done: float) -> bool:
@@ -87,18 +88,11 @@ class _Checkpoints:
 
     def save(self, state: State) -> None:
         run = self.run
-        if not (run.begun or self.stopping):
-            return
         if not run.begun:
             run.begin()
-        variables = {
-            name: store.Variable(tuple(f"{name}_axis{n}" for n in range(values.ndim)), values)
-            for name, values in state.items()
-        }
-        last = run.ranks.on_root(lambda: [int(p.stem) for p in list_checkpoints(run.folder)[:1]])
         attributes = {"data": self.fingerprint, "arrays": " ".join(state)}
-        save_checkpoint(run, sum(last) + 1, variables, attributes)
-        self.next_save = time.monotonic() + SAVE_SECONDS
+        save_checkpoint(run, array_variables(state), attributes)
+        self.next_save = time.monotonic() + self.seconds
         if self.stopping:
             _stop(run)
 
@@ -149,7 +143,8 @@ def analyse(
             _stop(run)
         sketched = sketch_width(layout.cells, times, rank) not in (None, layout.cells)
         fingerprint = hashlib.sha256(layout.fingerprint.encode()).hexdigest()
-        keeper = _Checkpoints(run, fingerprint, equalise + (MOST_PASSES if sketched else 1))
+        passes = equalise + (MOST_PASSES if sketched else 1)
+        keeper = _Checkpoints(run, fingerprint, passes, case.checkpoint.wall_seconds)
         factor = factorise(matrix, rank, ranks, keeper, case.seed)
         seconds = time.perf_counter() - began
         _check_cells(case, factor)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from hpc.jobs.model import Case, InputPath, NonNegative, Positive
+from hpc.jobs.model import Case, CheckpointClock, InputPath, NonNegative, Positive
 
 MOST_RANK, MOST_TIMES = 1000, 10**6
 
@@ -59,6 +59,7 @@ class FieldCase(Case):
     """The length of that cycle in the data's time unit. By default a year."""
     rank: Rank | None = None
     """How many modes. By default it is chosen from the data."""
+    checkpoint: CheckpointClock = CheckpointClock(wall_seconds=300)
 
     @model_validator(mode="after")
     def _one_input(self) -> Self:

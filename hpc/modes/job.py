@@ -70,7 +70,13 @@ def _estimate(case: FieldCase, resources: Resources) -> Estimate:
 
 _DRAW = Deferred("hpc.modes.figures:draw")
 PCA = Job(
-    PcaCase, Deferred("hpc.modes.decompositions:run_pca"), _DRAW, _estimate, _useful_ranks, gpu=None
+    PcaCase,
+    Deferred("hpc.modes.decompositions:run_pca"),
+    _DRAW,
+    _estimate,
+    _useful_ranks,
+    resumable=("checkpoint",),
+    gpu=None,
 )
 DMD = Job(
     DmdCase,
@@ -78,7 +84,7 @@ DMD = Job(
     _DRAW,
     _estimate,
     _useful_ranks,
-    resumable=("method", "delays"),
+    resumable=("checkpoint", "method", "delays"),
     gpu=None,
 )
 FORECAST = Job(
@@ -87,6 +93,9 @@ FORECAST = Job(
     _DRAW,
     _estimate,
     _useful_ranks,
-    resumable=("delays", "ridge", "seasonal_dynamics", "level", "hybrid", "latent", "iterations"),
+    resumable=(
+        *("checkpoint", "delays", "ridge", "seasonal_dynamics"),
+        *("level", "hybrid", "latent", "iterations"),
+    ),
     gpu="torch",
 )

@@ -15,6 +15,7 @@ from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.runtime import rtsys
 
 _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (hpc[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
@@ -35,6 +36,12 @@ def cached(dispatcher: Any) -> Any:
 
 class _Optional(FunctionCache):  # type: ignore[misc]
     """A full disk costs only the time to compile again."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba would first import all that compiling needs, which takes half a second."""
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
     def _guard_against_spurious_io_errors(self) -> contextlib.suppress:
         return contextlib.suppress(OSError)

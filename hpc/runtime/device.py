@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from hpc.runtime.errors import InputError
+from hpc.runtime.installing import extras_command
 from hpc.runtime.kernels import Array, Index, Kernel
 
 DeviceName: TypeAlias = Literal["cpu", "gpu"]
@@ -104,7 +105,8 @@ def count_gpus() -> int:
         import cupy
     except ImportError:
         raise InputError(
-            'A GPU needs CuPy. In the source folder, run: pip install ".[cuda12]" (or cuda13).'
+            f"A GPU needs CuPy. To install it, run: {extras_command('cuda12')} (for CUDA 13, with "
+            "cuda13x)."
         ) from None
     try:
         return int(cupy.cuda.runtime.getDeviceCount())

@@ -1,5 +1,7 @@
 """The ways in which a run ends early, each with its exit status."""
 
+import errno
+
 
 class RunError(Exception):
     """A failure with a known cause: the user gets its message and no traceback."""
@@ -15,6 +17,26 @@ class InputError(RunError, ValueError):
 
 class BlowUpError(RunError):
     """The state is no longer a solution of the equations."""
+
+
+class KilledError(RunError):
+    """A process died from outside, as for lack of memory. Another try may succeed."""
+
+
+class DiskFullError(RunError):
+    """The disk or the quota is full. Its arguments are the cause, and then any remedy."""
+
+    def __str__(self) -> str:
+        return " ".join(self.args)
+
+    @classmethod
+    def of(cls, error: BaseException, place: object = "") -> "DiskFullError | None":
+        """The bare cause, if a full disk is behind this error."""
+        if isinstance(error, cls):
+            return cls(error.args[0])
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            return cls(f"{error.filename or place}: {error.strerror}.".removeprefix(": "))
+        return None
 
 
 class Stopped(RunError):  # noqa: N818 - nothing went wrong

@@ -1,12 +1,14 @@
 """Tasks that fail: what is recorded of each, and giving up when all of them do."""
 
 import traceback
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from hpc.runtime.errors import RunError
+from hpc.runtime.errors import DiskFullError, KilledError, RunError, Stopped
 
+_Result = TypeVar("_Result")
 HOPELESS = 200
 """When this many tasks have failed and none has succeeded, the rest are not tried."""
 _MOST_RECORDS = 10_000
@@ -27,7 +29,12 @@ class Failure:
 
     @classmethod
     def of(cls, error: BaseException) -> "Failure":
-        """An exception, with its traceback from where the user's own code begins."""
+        """An exception, with its traceback from where the user's own code begins.
+
+        A stop or a full disk is not the task's doing, and is raised so that no result holds it.
+        """
+        if outside := error if isinstance(error, Stopped) else DiskFullError.of(error):
+            raise outside from None
         if isinstance(error, RunError):
             reason, _, details = str(error).partition("\n")
             return cls(reason, details[-_LONGEST_REPORT:])
@@ -41,6 +48,14 @@ class Failure:
     def at(self, task: int, parameters: Any) -> "Failure":
         """This failure, as that of a given task."""
         return replace(self, task=task, parameters=parameters)
+
+
+def once_more_if_killed(action: Callable[[], _Result]) -> _Result:
+    """Only work that is killed twice is taken to be the cause of it."""
+    try:
+        return action()
+    except KilledError:
+        return action()
 
 
 @dataclass

@@ -16,8 +16,8 @@ from typing import Any, NoReturn
 
 import cloudpickle
 
-from hpc.runtime.errors import Stopped
-from hpc.runtime.failures import Failure
+from hpc.runtime.errors import KilledError, RunError
+from hpc.runtime.failures import Failure, once_more_if_killed
 from hpc.runtime.signals import STOP_SIGNALS
 
 _GLANCE_SECONDS = 0.05
@@ -37,6 +37,23 @@ class Guard:
 
     def __call__(self, time_limit: float | None, *arguments: Any) -> Any:
         """The function's result, or a `Failure`."""
+        try:
+            return once_more_if_killed(lambda: self._ask(time_limit, arguments))
+        except KilledError as error:
+            return Failure.of(error)
+
+    def close(self) -> int:
+        """End the child and its descendants. Returns the child's exit status."""
+        child, self._child = self._child, 0
+        if not child:
+            return 0
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(child, signal.SIGKILL)
+        self._line.close()
+        os.close(self._lifeline)
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+    def _ask(self, time_limit: float | None, arguments: tuple[Any, ...]) -> Any:
         if not self._child:
             self._start()
         deadline = time.monotonic() + (time_limit or math.inf)
@@ -49,24 +66,16 @@ class Guard:
                     return Failure(f"overran the time limit of {time_limit:g} s")
             answer = cloudpickle.loads(self._line.recv_bytes())
         except (EOFError, ConnectionError):
-            return Failure(f"its process {describe_exit(self.close())}")
+            reason = f"its process {describe_exit(status := self.close())}"
+            if status == -signal.SIGKILL:
+                raise KilledError(reason) from None
+            return Failure(reason)
         except BaseException:
             self.close()
             raise
-        if isinstance(answer, Stopped):
+        if isinstance(answer, RunError):
             raise answer
         return answer
-
-    def close(self) -> int:
-        """End the child and its descendants. Returns the child's exit status."""
-        child, self._child = self._child, 0
-        if not child:
-            return 0
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(child, signal.SIGKILL)
-        self._line.close()
-        os.close(self._lifeline)
-        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
 
     def _start(self) -> None:
         self._line, far_end = Pipe()
@@ -101,8 +110,10 @@ class Guard:
             try:
                 answer = cloudpickle.dumps(self._function(*arguments))
             except (Exception, SystemExit) as error:
-                stopped = isinstance(error, Stopped)
-                answer = cloudpickle.dumps(error if stopped else Failure.of(error))
+                try:
+                    answer = cloudpickle.dumps(Failure.of(error))
+                except RunError as outside:
+                    answer = cloudpickle.dumps(outside)
             _flush()
             line.send_bytes(answer)
 

@@ -41,6 +41,10 @@ class Records(Protocol):
     def add(self, key: str, tasks: range, result: Any, elapsed: float) -> None: ...
 
 
+def _always(result: Any) -> bool:
+    return True
+
+
 class Pool(Generic[State]):
     """Workers that each call `build()` once, and then take batches of tasks.
 
@@ -112,15 +116,7 @@ class Pool(Generic[State]):
         key: str | None = None,
     ) -> Iterator[_Result | Failure]:
         """`function(state, item)` for each item, in order. If all fail, that is an error."""
-        self.failures, self._paces[_each] = FailureLog(), Pace()
-        for tasks, outcomes in self.batches(_each, (function, items), range(len(items)), key):
-            outcomes = [
-                outcome.at(task, items[task]) if isinstance(outcome, Failure) else outcome
-                for task, outcome in zip(tasks, outcomes, strict=True)
-            ]
-            self.failures.add(len(tasks), [each for each in outcomes if isinstance(each, Failure)])
-            yield from outcomes
-        self.failures.check_any_succeeded()
+        return self._outcomes(function, items, key, _always)
 
     def results(
         self,
@@ -128,8 +124,8 @@ class Pool(Generic[State]):
         items: Sequence[_Item],
         key: str | None = None,
     ) -> Iterator[_Result]:
-        """As `map`, for work of which no task may fail."""
-        for result in self.map(function, items, key):
+        """As `map`, for work of which no task may fail. A rerun tries a failed task again."""
+        for result in self._outcomes(function, items, key, _all_succeeded):
             if isinstance(result, Failure):
                 raise RunError(
                     f"Task {result.parameters} failed: {result.reason}\n{result.details}"
@@ -148,11 +144,13 @@ class Pool(Generic[State]):
         tasks: range,
         key: str | None = None,
         until: float = math.inf,
+        keeps: Callable[[Any], bool] = _always,
     ) -> Iterator[tuple[range, _Result]]:
         """`work(worker, argument, batch)` for consecutive batches that cover the tasks.
 
         Batches size themselves, so what `work` gives for a task must not depend on its batch.
         The argument travels once to each actor. Results end early when `elapsed` passes `until`.
+        The journal gets the results that `keeps` accepts.
         """
         journal = self._journal if key is not None else None
         recorded = journal.find(key or "", tasks) if journal else {}
@@ -184,8 +182,26 @@ class Pool(Generic[State]):
                 pace.note(len(done.tasks), done.seconds)
                 self.busy_seconds += done.seconds
                 waiting[done.tasks.start] = done.tasks, functools.partial(_same, done.result)
-                if journal:
+                if journal and keeps(done.result):
                     journal.add(key or "", done.tasks, done.result, self.elapsed)
+
+    def _outcomes(
+        self,
+        function: Callable[[State, _Item], _Result],
+        items: Sequence[_Item],
+        key: str | None,
+        keeps: Callable[[Any], bool],
+    ) -> Iterator[_Result | Failure]:
+        self.failures, self._paces[_each] = FailureLog(), Pace()
+        every = range(len(items))
+        for tasks, outcomes in self.batches(_each, (function, items), every, key, keeps=keeps):
+            outcomes = [
+                outcome.at(task, items[task]) if isinstance(outcome, Failure) else outcome
+                for task, outcome in zip(tasks, outcomes, strict=True)
+            ]
+            self.failures.add(len(tasks), [each for each in outcomes if isinstance(each, Failure)])
+            yield from outcomes
+        self.failures.check_any_succeeded()
 
     @property
     def _seconds(self) -> float:
@@ -268,6 +284,10 @@ def check_workers(workers: int | None) -> None:
 def _each(worker: Worker[Any], argument: tuple[Any, Sequence[Any]], tasks: range) -> list[Any]:
     function, items = argument
     return [worker.attempt(function, items[task]) for task in tasks]
+
+
+def _all_succeeded(outcomes: list[Any]) -> bool:
+    return not any(isinstance(each, Failure) for each in outcomes)
 
 
 def _same(value: _Result) -> _Result:

@@ -7,6 +7,7 @@ from importlib import metadata
 
 from hpc.runtime.device import find_gpus
 from hpc.runtime.errors import InputError
+from hpc.runtime.installing import install_command
 from hpc.runtime.launcher import find_mpiexec, launched_size, run_on_ranks
 from hpc.runtime.ranks import world
 from hpc.runtime.resources import format_bytes, usable_cores, usable_memory
@@ -39,7 +40,9 @@ def mpi_library() -> str:
         return f"{MPI.get_vendor()[0]}; the launcher's {ranks.size} ranks are connected, {where}"
     found = subprocess.run([sys.executable, "-c", _VERSION], capture_output=True, text=True)
     if found.returncode:
-        raise InputError("mpi4py finds no MPI library. Load your site's, or: pip install mpich")
+        raise InputError(
+            f"mpi4py finds no MPI library. Load your site's, or: {install_command('mpich')}"
+        )
     library = found.stdout.strip(" \n\0,").replace(" Version:", "")
     if run_on_ranks(2, ["-c", _CONNECT], lambda: True):
         raise InputError(
@@ -54,7 +57,7 @@ def ray() -> str:
     try:
         return f"Ray {metadata.version('ray')}"
     except metadata.PackageNotFoundError:
-        raise InputError("Ray is not installed. To add it: pip install ray") from None
+        raise InputError(f"Ray is not installed. To add it: {install_command('ray')}") from None
 
 
 def gpus() -> str:

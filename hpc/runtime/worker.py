@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from hpc.runtime.errors import InputError, Stopped
+from hpc.runtime.errors import InputError
 from hpc.runtime.failures import Failure
 from hpc.runtime.guard import Guard
 
@@ -16,7 +16,7 @@ IN_A_POOL = "HPC_POOL_WORKER"
 """Set while tasks run, so that a pool inside a task stays in its process."""
 THREAD_VARIABLES = (
     *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"),
-    *("NUMBA_NUM_THREADS", "NUMEXPR_NUM_THREADS"),
+    *("NUMBA_NUM_THREADS", "NUMEXPR_NUM_THREADS", "RAYON_NUM_THREADS"),
 )
 _LAUNCHER_PREFIXES = ("PMI_", "PMIX_", "OMPI_COMM_WORLD_", "SLURM_STEP", "SLURM_PROCID")
 
@@ -74,8 +74,6 @@ class Worker(Generic[State]):
             return outcome
         try:
             return function(self.state, *arguments)
-        except Stopped:
-            raise
         except (Exception, SystemExit) as error:
             return Failure.of(error)
 

@@ -11,7 +11,7 @@ import numpy as np
 from hpc.io.store import Variable
 from hpc.jobs.pooled import journalled
 from hpc.jobs.run import Run
-from hpc.runtime.errors import InputError, Stopped
+from hpc.runtime.errors import InputError
 from hpc.runtime.ray_session import ray_session
 from hpc.sphere.geometry import Floats, Times, hours_of
 from hpc.sphere.interpolation import Work
@@ -28,8 +28,7 @@ class Stages:
         """For a stage that takes this part of the whole."""
 
         def report(share: float, stage: str) -> None:
-            if self.run.stop_requested:
-                raise Stopped("Stopped by a signal.")
+            self.run.check_stop()
             self.run.report(start + share * (stop - start), 1, stage)
 
         return Work(self.run.workers, self.pool, label, report)

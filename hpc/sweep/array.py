@@ -9,7 +9,7 @@ from hpc.jobs.run import Run
 from hpc.jobs.runner import Finished
 from hpc.runtime.ranks import Ranks
 from hpc.sweep.case import MEMBERS, SweepCase, members_of
-from hpc.sweep.job import check_same_sweep, is_done
+from hpc.sweep.members import check_same_sweep, is_done
 
 CASES, LIST = "cases", "members.txt"
 

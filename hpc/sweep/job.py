@@ -1,117 +1,22 @@
-"""The `sweep` job. Members' own folders are its journal, so all nodes must share its disk."""
+"""The `sweep` job, and what its members will take of the machine."""
 
-import functools
-from pathlib import Path
-
-from hpc.jobs import runner
-from hpc.jobs.casefile import dump_case, load_case
-from hpc.jobs.folder import CASE, SUMMARY, read_status
-from hpc.jobs.job import Estimate, Job, Resources, Summary
-from hpc.jobs.plan import INTERPRETER_BYTES
-from hpc.jobs.pooled import stoppable
+from hpc.jobs.job import Estimate, Job, Resources
 from hpc.jobs.registry import load_job
-from hpc.jobs.run import Run, check_same_run
 from hpc.runtime.errors import InputError
 from hpc.runtime.lazy import Deferred
-from hpc.runtime.resources import usable_cores, usable_memory
-from hpc.sweep.case import MEMBERS, Member, SweepCase, members_of
+from hpc.sweep.case import Member, SweepCase, members_of
 
 
-def check_same_sweep(sweep: SweepCase, folder: Path) -> None:
-    """Refuse to continue a sweep whose members could not be resumed."""
-    if (folder / CASE).exists():
-        earlier = load_case(folder).model_dump()["case"]
-        check_same_run(load_case(earlier), load_case(sweep.case), folder)
-
-
-def _run(sweep: SweepCase, run: Run) -> Summary:
-    from hpc.runtime.failures import AllFailedError, Failure
-    from hpc.runtime.pool import Pool
-    from hpc.runtime.worker import Limits
-    from hpc.sweep.results import write_results
-
-    members, home = members_of(sweep), run.folder.absolute() / MEMBERS
-    check_same_sweep(sweep, run.folder)
-    waiting = [member for member in members if not is_done(member, home)]
-    failures: dict[str, Failure] = {}
-    workers = run.workers or _useful_workers(sweep, waiting)
-    with (
-        stoppable(run) as options,
-        Pool(
-            functools.partial(_find, home),
-            workers,
-            limits=Limits(sweep.ranks),
-            patient=True,
-            most=len(waiting),
-            **options,
-        ) as pool,
-    ):
-        task = functools.partial(_run_member, sweep.ranks, sweep.figures)
-        done = len(members) - len(waiting)
-        run.report(done, len(members), f"{done} of {len(members)} members")
-        try:
-            for outcome in pool.map(task, waiting):
-                if isinstance(outcome, Failure):
-                    failures[outcome.parameters.name] = outcome
-                    run.say(f"{outcome.parameters.name} failed: {outcome.reason}")
-                done += 1
-                run.report(done, len(members), f"{done} of {len(members)} members")
-        except AllFailedError:
-            if len(waiting) == len(members) or done < len(members):
-                raise
-    write_results(run.folder, sweep, members, failures)
-    rate = len(failures) / len(members)
-    return {
-        "members": len(members),
-        "failures": len(failures),
-        "failure_rate": rate,
-        "pool": pool.describe(),
-    }
-
-
-def _find(home: Path) -> Path:
-    if not (home.parent / CASE).exists():
-        raise InputError(f"A worker cannot see {home.parent}. Put --out on a disk that all share.")
-    return home
-
-
-def _run_member(ranks: int, figures: bool, home: Path, member: Member) -> None:
-    runner.run(
-        member.case, home / member.name, ranks=ranks, resume=True, quiet=True, figures=figures
-    )
-
-
-def is_done(member: Member, home: Path) -> bool:
-    """Whether a member has finished, as it is now asked for."""
-    folder = home / member.name
-    finished = read_status(folder)["state"] == "done" and (folder / SUMMARY).exists()
-    return finished and dump_case(load_case(folder)) == dump_case(member.case)
-
-
-def _estimates(sweep: SweepCase, members: list[Member]) -> list[Estimate]:
+def estimates_of(sweep: SweepCase, members: list[Member]) -> list[Estimate]:
+    """Each one's, on the sweep's ranks."""
     job = load_job(sweep.case.get("job"))
     if job.pooled and sweep.ranks > 1:
         raise InputError(f"{sweep.case['job']} does not run on MPI ranks. Leave --ranks out.")
     return [job.check(member.case, Resources(sweep.ranks, sweep.ranks)) for member in members]
 
 
-def _useful_workers(sweep: SweepCase, waiting: list[Member]) -> int | None:
-    """The pool learns the cost of tasks by doing one, and one member may take hours."""
-    from hpc.runtime.pool import RAY_START_SECONDS
-    from hpc.runtime.ray_session import cluster_at_hand
-
-    if cluster_at_hand() or not waiting:
-        return None
-    estimates = _estimates(sweep, waiting)
-    memory = sweep.ranks * (max(each.memory_per_rank for each in estimates) + INTERPRETER_BYTES)
-    cores = usable_cores() // sweep.ranks
-    workers = max(1, min(cores, usable_memory() // memory, len(waiting)))
-    saved = 3600 * sum(each.core_hours for each in estimates) / sweep.ranks * (1 - 1 / workers)
-    return workers if saved > RAY_START_SECONDS or workers < min(cores, len(waiting)) else None
-
-
 def _estimate(sweep: SweepCase, resources: Resources) -> Estimate:
-    estimates = _estimates(sweep, members_of(sweep))
+    estimates = estimates_of(sweep, members_of(sweep))
     largest = max(estimates, key=lambda each: each.memory_per_rank)
     return Estimate(
         largest.memory_per_rank * sweep.ranks,
@@ -124,7 +29,7 @@ def _estimate(sweep: SweepCase, resources: Resources) -> Estimate:
 
 JOB = Job(
     SweepCase,
-    _run,
+    Deferred("hpc.sweep.members:run_sweep"),
     Deferred("hpc.sweep.figures:draw"),
     _estimate,
     pooled=True,

@@ -1,0 +1,51 @@
+"""What a run's folder holds, without what may differ between two runs of one case."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import pandas as pd
+
+from hpc.jobs.casefile import flatten
+from hpc.jobs.folder import CHECKPOINTS, STATUS
+
+_CIRCUMSTANCES = re.compile(r"seconds|pool|workers|busy|messages")
+_BOOKKEEPING = {CHECKPOINTS, STATUS, ".lock", "programs"}
+
+
+def differences(folder: Path, other: Path) -> list[str]:
+    """The names of the files, variables and keys that are not the same, bit for bit."""
+    ours, theirs = dict(_contents(folder)), dict(_contents(other))
+    return [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
+
+
+def _contents(folder: Path) -> Iterator[tuple[str, Any]]:
+    for path in sorted(folder.rglob("*")):
+        name = path.relative_to(folder)
+        if path.is_file() and (path.suffix == ".partial" or not _BOOKKEEPING & set(name.parts)):
+            for key, value in _parts(path).items():
+                if not _CIRCUMSTANCES.search(key):
+                    yield f"{name}:{key}", value
+
+
+def _parts(path: Path) -> dict[str, Any]:
+    if path.suffix == ".json":
+        return flatten(json.loads(path.read_bytes()))
+    if path.suffix == ".csv":
+        return dict(pd.read_csv(path, dtype=str, na_filter=False).to_dict("list"))
+    if path.suffix not in (".h5", ".nc"):
+        return {"bytes": path.read_bytes()}
+    arrays: dict[str, Any] = {}
+
+    def read(name: str, item: Any) -> None:
+        if isinstance(item, h5py.Dataset):
+            values = np.asarray(item[()])
+            arrays[name] = values.tolist() if values.dtype.hasobject else values.tobytes()
+
+    with h5py.File(path) as file:
+        file.visititems(read)
+    return arrays

@@ -1,0 +1,116 @@
+"""The runs that faults are tried on: each long job, shrunk to some seconds."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray
+
+from hpc.gp.benchmarks import BENCHMARKS
+
+_MODEL = """
+import time
+
+def simulate(rng, rate):
+    time.sleep(0.002)
+    return rng.poisson(rate, 20)
+"""
+
+
+def _own_model(folder: Path) -> None:
+    (folder / "model.py").write_text(_MODEL)
+
+
+def _field(folder: Path) -> None:
+    """Large enough to be factorised in several blocks."""
+    noise = np.random.default_rng(0).standard_normal((200, 100, 200), np.float32)
+    xarray.DataArray(noise.cumsum(0), dims=("time", "y", "x"), name="q").to_netcdf(folder / "q.nc")
+
+
+def _image(folder: Path) -> None:
+    bands = {
+        name: (("y", "x"), np.random.default_rng(n).random((400, 700)))
+        for n, name in enumerate(BENCHMARKS["currin"][1])
+    }
+    xarray.Dataset(bands).to_netcdf(folder / "image.nc")
+
+
+@dataclass(frozen=True)
+class Row:
+    """A bundled case or a whole one, the keys to change, and where it runs."""
+
+    case: str | dict[str, Any]
+    settings: dict[str, Any] = field(default_factory=dict)
+    ranks: int = 1
+    workers: int = 1
+    figures: bool = False
+    prepare: Callable[[Path], None] = _own_model
+    """Writes the inputs beside the case."""
+
+
+_OFTEN = {"checkpoint.wall_seconds": 0.05}
+_CLOUDS = {"grid.cells": [32, 32, 12], "time.end": 12, "output.snapshots.every": 3} | _OFTEN
+_QG = {"grid.cells": 48, "time.end": 8, "output.average_from": 2} | _OFTEN
+_QG |= {"output.snapshots.every": 2}
+_KINETICS = {"cells": [16, 16, 16], "time.burn_in": 20, "time.end": 1200} | _OFTEN
+_TEMPERING = {"cells": [4, 4, 4], "time.burn_in": 50, "time.end": 400} | _OFTEN
+_RECIPE = {"runs": 200, "validation_runs": 10, "particles": 5000, "time.step": 60}
+_TRAINING = {f"simulated.{key}": value for key, value in (_RECIPE | {"runs": 30}).items()}
+_TRAINING |= {"training.iterations": 60, "models": ["detailed-bin", "state-only"]} | _OFTEN
+_FIT = {"search.starts": 3, "search.annealed": 1, "search.iterations": 5, "folds": 2, "front": {}}
+_FIT |= {"form.kind": "eam", "synthetic.count": 10}
+_PRIOR = {"rate": {"distribution": "gamma", "a": 2, "scale": 3}}
+_ABC = {"job": "abc", "truth": {"rate": 4}, "summary": ["mean"], "prior": _PRIOR}
+_ABC |= {"keep": 50, "simulations": 600}
+_OWN = _ABC | {"model": "model.py:simulate"}
+_PROGRAM = _ABC | {"program": ["sh", "-c", "echo {rate}; echo {rate}"], "simulations": 300}
+_ICE = {"job": "spinice.kinetics", "cells": [8, 8, 8], "time": {"burn_in": 5.0, "end": 400.0}}
+_SWEEP = {"job": "sweep", "figures": False, "case": _ICE | {"checkpoint": {"wall_seconds": 0.05}}}
+_SWEEP |= {"members": [{"temperature": each} for each in (0.5, 0.6, 0.8, 1.0)]}
+_PCA = {"job": "modes.pca", "data": "q.nc", "rank": 5}
+_APPLY = {"job": "gp.multifidelity", "synthetic": "currin", "apply": "image.nc"}
+_LINEAR = {"method": "linear", "kernel": "rbf"}
+_TRAITS = {"truth.count": 100, "emulator.simulations": 40}
+
+ROWS = {
+    "convection": Row("clouds", _CLOUDS, figures=True),
+    "convection-ranks": Row("clouds", _CLOUDS, ranks=2),
+    "qg": Row("qg-storms", _QG),
+    "qg-ranks": Row("qg-storms", _QG, ranks=2),
+    "kinetics": Row("monopoles", _KINETICS),
+    "kinetics-ranks": Row("monopoles", _KINETICS, ranks=2),
+    "equilibrium": Row("pauling", _TEMPERING),
+    "equilibrium-ranks": Row("pauling", _TEMPERING, ranks=2),
+    "pca": Row(_PCA, _OFTEN, prepare=_field),
+    "dmd-ranks": Row(_PCA | {"job": "modes.dmd"}, _OFTEN, ranks=2, prepare=_field),
+    "forecast": Row("lorenz-forecast", {"hybrid": "gp"}),
+    "abc": Row("normal", {"simulations": 100_000, "keep_simulations": True}),
+    "abc-own-model": Row(_OWN, figures=True),
+    "abc-time-limit": Row(_OWN, {"time_limit": 600}),
+    "abc-program": Row(_PROGRAM),
+    "abc-workers": Row(_OWN, {"simulations": 1500}, workers=2),
+    "sweep": Row(_SWEEP),
+    "sweep-workers": Row(_SWEEP, workers=2),
+    "particles": Row("coagulation", {"repeats": 12}),
+    "dataset": Row("coagulation-data", _RECIPE),
+    "dataset-workers": Row("coagulation-data", _RECIPE, workers=2),
+    "training": Row("combnn", _TRAINING),
+    "meam-fit": Row("copper-potential", _FIT),
+    "meam-fit-workers": Row("copper-potential", _FIT, workers=2),
+    "meam-evaluate": Row("silicon-forces", {"synthetic.count": 200}),
+    "meam-properties": Row("silicon-properties", {"md.duration": 0.8, "md.warming": 0.2}),
+    "multifidelity": Row("borehole", _LINEAR),
+    "apply": Row(_APPLY, _LINEAR, prepare=_image),
+    "retrieve": Row("leaf-area", {"table.count": 100}),
+    "emulate": Row("canopy-emulator", {"batch": 10, "simulations": 30, "test_points": 20}),
+    "population": Row("leaf-traits", _TRAITS),
+    "forces": Row("soil-sensors", {"synthetic": 730}),
+    "forces-sparse": Row("soil-sensors", {"synthetic": 500, "sparse": True}),
+    "discover": Row("biosphere"),
+    "calibrate": Row("logistic-map", {"draws": 300}),
+    "interpolate": Row("globe"),
+    "pollution": Row("pollution", {"leads": 1}),
+    "lightning": Row("lightning"),
+}
