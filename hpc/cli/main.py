@@ -1,5 +1,7 @@
 """The `hpc` command. Each verb imports what it needs when it runs, so that help is instant."""
 
+import atexit
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated, Literal
@@ -179,6 +181,7 @@ def doctor() -> None:
 
 def main() -> None:
     """Run a verb, and turn a failure with a known cause into one message and its exit status."""
+    atexit.register(gc.freeze)  # Or Python ends by collecting the libraries, for half a second.
     try:
         app(prog_name="hpc")
     except (RunError, OSError) as error:

@@ -83,11 +83,10 @@ def build(nodes: Floats, levels: Floats, low: float, high: float) -> tuple[Propo
     )
 
 
-@compiled
 def merge(nodes: Floats, levels: Floats, more: Floats, theirs: Floats) -> tuple[Floats, Floats]:
     """Two grids as one, in order."""
     joined = np.concatenate((nodes, more))
-    order = np.argsort(joined, kind="mergesort")
+    order = np.argsort(joined, kind="stable")
     return joined[order], np.concatenate((levels, theirs))[order]
 
 

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import integrate, signal
+from scipy import integrate
 
 from hpc.dynamics.record import Equations, Floats, Record
 
@@ -80,6 +80,8 @@ def with_noise(records: list[Record], share: float, rng: np.random.Generator) ->
 
 def driven_sensors(days: int, rng: np.random.Generator, missing: float = 0.3) -> Record:
     """Daily readings of three sensors that one Gaussian force drives, from steps of 0.05 days."""
+    from scipy import signal  # Slow to import, and real data never need it.
+
     parts, settling = 20, 200
 
     def relax(drive: Floats, time: float) -> Floats:

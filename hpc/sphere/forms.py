@@ -12,7 +12,6 @@ from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.extmath import randomized_svd
 
 from hpc.sphere.case import FormName
 from hpc.sphere.geometry import EARTH_KM, Floats, Indices, compass, hours_of, normalised, to_degrees
@@ -145,6 +144,8 @@ def _ridge(terms: Floats, rows: Indices, wanted: Floats, weight: float) -> Float
 def _patterns(values: Floats, most: int, rows: Indices) -> Floats:
     """The strengths of the leading principal components of these rows, half whitened."""
     anomalies = values - values[rows].mean(0)
+    from sklearn.utils.extmath import randomized_svd  # Slow to import; few forms need it.
+
     _, sizes, shapes = randomized_svd(anomalies[rows], most, n_iter=2, random_state=0)
     kept = sizes > 1e-6 * max(sizes[0], np.linalg.norm(values[rows]))
     return np.asarray(anomalies @ shapes[kept].T / np.sqrt(sizes[0] * sizes[kept]))
