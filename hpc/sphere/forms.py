@@ -143,9 +143,9 @@ def _ridge(terms: Floats, rows: Indices, wanted: Floats, weight: float) -> Float
 
 def _patterns(values: Floats, most: int, rows: Indices) -> Floats:
     """The strengths of the leading principal components of these rows, half whitened."""
-    anomalies = values - values[rows].mean(0)
     from sklearn.utils.extmath import randomized_svd  # Slow to import; few forms need it.
 
+    anomalies = values - values[rows].mean(0)
     _, sizes, shapes = randomized_svd(anomalies[rows], most, n_iter=2, random_state=0)
     kept = sizes > 1e-6 * max(sizes[0], np.linalg.norm(values[rows]))
     return np.asarray(anomalies @ shapes[kept].T / np.sqrt(sizes[0] * sizes[kept]))
