@@ -28,8 +28,8 @@ def _convection(case: Any, ranks: int, network: Network, seconds: float) -> floa
 
 def qg_transposes(points: tuple[int, int], moist: bool, ring: Ring) -> Traffic:
     """Those of a step's four tendencies, without any for showers."""
-    pair_of_rows = 2 * (5 + 2 * moist) * 16
-    return transposes(ring, 4, (kept_modes(points[0]), points[1] // 2), pair_of_rows)
+    pairs_of_rows = (2 * 16 * fields for fields in (4 + moist, 5 + 2 * moist))
+    return transposes(ring, 4, (kept_modes(points[0]), points[1] // 2), *pairs_of_rows)
 
 
 def _qg(case: Any, ranks: int, network: Network, seconds: float) -> float:
@@ -38,28 +38,30 @@ def _qg(case: Any, ranks: int, network: Network, seconds: float) -> float:
     return seconds / ranks + network.seconds([sent, reductions(ranks, 3, 8)])
 
 
-def _ice_surface(case: Any, ranks: int) -> tuple[float, float, float]:
-    """A rank's share of the cells, its messages in a cycle, and what their bytes grow with."""
+def _ice_surface(case: Any, ranks: int) -> tuple[float, float, int, float]:
+    """A rank's share of the cells, its exchanges and messages in a cycle, and its cut faces."""
     tiling = Tiling(case.cells, case.dynamics.tiles(case.cells, case.model), 0, ranks)
-    sides, others = [extent(piece) for piece in tiling.box], len(tiling.neighbours)
+    sides, turns = list(map(extent, tiling.box)), tiling.colours[:: tiling.colours_between_messages]
     faces = sum(
         math.prod(sides) / n for n, cuts in zip(sides, tiling.grid, strict=True) if cuts > 1
     )
-    exchanges = len(tiling.colours) / tiling.colours_between_messages
-    return 1 / math.prod(tiling.grid), others * exchanges, others * faces
+    messages = sum(len(tiling.routes(colour)) for colour in turns)
+    return 1 / math.prod(tiling.grid), len(turns), messages, faces
 
 
 def _spin_ice(measured: Any, row: Row) -> Model:
     """Messages depend on the events, so their size is scaled from a run's. All leave the node."""
     sent, cycles = row["messages"], row["work"]
-    bytes_a_face = sent["halo"]["bytes"] / cycles / _ice_surface(measured, row["count"])[2]
-    sums = [sent["reduction"][key] for key in ("messages", "bytes")]
+    _, turns, _, cut_cells = _ice_surface(measured, row["count"])
+    bytes_a_face = sent["halo"]["bytes"] / cycles / cut_cells
+    sums, summed_bytes = (sent["reduction"][key] for key in ("messages", "bytes"))
 
     def model(case: Any, ranks: int, network: Network, seconds: float) -> float:
-        share, messages, faces = _ice_surface(case, ranks)
+        share, exchanges, messages, faces = _ice_surface(case, ranks)
         apart = Ring(ranks, 0, network.ranks_per_node if ranks > network.ranks_per_node else 1)
         halo = Traffic("halo", messages, faces * bytes_a_face, apart)
-        summed = reductions(ranks, sums[0] / cycles, sums[1] / sums[0])
+        # Most sums are those of the tagged monopoles, which follow each exchange.
+        summed = reductions(ranks, sums / cycles * exchanges / turns, summed_bytes / sums)
         return seconds * share + network.seconds([halo, summed])
 
     return model

@@ -86,10 +86,11 @@ def compare(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--temperatures", type=float, nargs="+", default=[0.15, 0.25, 0.4, 1, 2])
+    parser.add_argument("--tile", type=int, nargs=3, default=Dynamics().tile)
     parser.add_argument("--window", type=float, default=Dynamics().window)
     parser.add_argument("--error", type=float, default=0.0025, help="standard error to reach")
     options = parser.parse_args()
-    tiled = Dynamics(mode="decomposed", window=options.window)
+    tiled = Dynamics(mode="decomposed", tile=options.tile, window=options.window)
     print("  T/J  quantity         exact  decomposed  difference        runs")
     for temperature in options.temperatures:
         compare(relaxation, temperature, 0.7 * temperature, tiled, options.error)

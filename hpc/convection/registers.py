@@ -55,7 +55,7 @@ class Registers:
     """`chain` is the starting state and the three stages of the coming step."""
 
     def __init__(self, device: Device, grid: Decomposition, physics: Physics, depth: int) -> None:
-        self.device, self.grid, self._depth = device, grid, depth
+        self.device, self.grid = device, grid
         planes, levels, columns = grid.shape
         # Ranks that share a slab exchange block by block, so they must agree on the blocks.
         self.block = device.block_planes(levels * -(-grid.cells[0] // grid.along_x.size), planes)

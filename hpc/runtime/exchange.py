@@ -1,5 +1,6 @@
 """Repeated messages between ranks, through buffers that are set up once."""
 
+import copy
 import ctypes
 import itertools
 import os
@@ -78,12 +79,27 @@ class Transpose:
             length = extent(share(shape[axis], ranks.size, ranks.rank))
             return device.zeros((*shape[:axis], length, *shape[axis + 1 :]))
 
-        self._device, self._ranks = device, ranks
+        self._device, self._ranks, self._axes = device, ranks, axes
         self.before = self.after = part(axes[0])
         if ranks.size > 1:
             self.after, self._staged = part(axes[1]), not mpi_reaches(device)
             self._before = _Parcels(device, ranks, self.before, axes[1])
             self._after = _Parcels(device, ranks, self.after, axes[0])
+
+    def narrowed(self, axis: int, length: int) -> "Transpose":
+        """A transpose of only so much of an axis that is not cut, in this one's memory.
+
+        Its `after` is the start of this one's along that axis.
+        """
+        narrow, start = copy.copy(self), (slice(None),) * axis + (slice(length),)
+        narrow.before, narrow.after = self.before[start], self.after[start]
+        if self._ranks.size > 1:
+            room = self.before.reshape(-1)[: narrow.before.size]
+            narrow.before, (first, second) = room.reshape(narrow.before.shape), self._axes
+            shared = self._device, self._ranks
+            narrow._before = _Parcels(*shared, narrow.before, second, self._before.flat)
+            narrow._after = _Parcels(*shared, narrow.after, first, self._after.flat)
+        return narrow
 
     def forward(self) -> None:
         """Fill `after` from `before`."""
@@ -119,14 +135,18 @@ class _Parcels:
     its first axis is its own buffer.
     """
 
-    def __init__(self, device: Device, ranks: Ranks, array: Array, axis: int) -> None:
+    def __init__(
+        self, device: Device, ranks: Ranks, array: Array, axis: int, room: Array = None
+    ) -> None:
         cuts = (share(array.shape[axis], ranks.size, rank) for rank in range(ranks.size))
         pieces = [array[(slice(None),) * axis + (cut,)] for cut in cuts]
         counts = [piece.size * (rank != ranks.rank) for rank, piece in enumerate(pieces)]
         spaces = counts if axis else [piece.size for piece in pieces]
         *starts, total = itertools.accumulate(spaces, initial=0)
         self.own, self.layout = pieces[ranks.rank], (counts, starts)
-        self.flat = device.zeros((total,)) if axis else array.reshape(-1)
+        if not axis:
+            room = array.reshape(-1)
+        self.flat = device.zeros((total,)) if room is None else room[:total]
         self.copies = [
             (piece, self.flat[start : start + count].reshape(piece.shape))
             for piece, start, count in zip(pieces, starts, counts, strict=True)

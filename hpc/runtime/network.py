@@ -67,11 +67,13 @@ def shifts(ring: Ring, count: float, size: float) -> Traffic:
     return Traffic("halo", sent, sent * size, ring)
 
 
-def transposes(ring: Ring, count: float, cut: tuple[int, int], rest: int) -> Traffic:
-    """So many `Transpose`s there and back between two axes, with `rest` bytes an element."""
+def transposes(
+    ring: Ring, count: float, cut: tuple[int, int], there: int, back: int | None = None
+) -> Traffic:
+    """So many `Transpose`s between two axes, with so many bytes an element there, and back."""
     first, second = (extent(share(length, ring.size, ring.place)) for length in cut)
-    size = first * (cut[1] - second) + second * (cut[0] - first)
-    return Traffic("transpose", 2 * count * (ring.size - 1), count * size * rest, ring)
+    size = there * first * (cut[1] - second) + (back or there) * second * (cut[0] - first)
+    return Traffic("transpose", 2 * count * (ring.size - 1), count * size, ring)
 
 
 def reductions(ranks: int, count: float, size: float) -> Traffic:

@@ -9,15 +9,11 @@ from typing import Any
 from numba.core import codegen, compiler
 
 
-class OptimisedWhole(codegen.JITCodeLibrary):  # type: ignore[misc]
-    """LLVM code that is optimised once it is linked, and not function by function before that."""
+class _Linked(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """LLVM code that is only ever linked into other code.
 
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
-
-
-class _Unoptimised(OptimisedWhole):
-    """LLVM code that is only ever linked into other code."""
+    Each function is still simplified by itself; without that, some callers' loops stay scalar.
+    """
 
     def _optimize_final_module(self) -> None:
         """Left to the caller."""
@@ -30,7 +26,7 @@ class _Unoptimised(OptimisedWhole):
 class _HelperCompiler(compiler.Compiler):  # type: ignore[misc]
     def define_pipelines(self) -> Any:
         state = self.state
-        state.library = _Unoptimised(state.targetctx.codegen(), state.func_id.func_qualname)
+        state.library = _Linked(state.targetctx.codegen(), state.func_id.func_qualname)
         # Callers find a function under its entry point, which must be some builtin of its own.
         state.targetctx = state.targetctx.subtarget(get_executable=lambda *_: [].clear)
         return super().define_pipelines()

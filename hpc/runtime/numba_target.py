@@ -13,7 +13,7 @@ from numba.core import compiler
 from hpc.runtime.compile_cache import cached
 from hpc.runtime.kernels import Kernel, clone, is_cell, used_globals
 from hpc.runtime.numba_arguments import Packed, outline, type_of, types
-from hpc.runtime.numba_inlining import HELPER, OptimisedWhole
+from hpc.runtime.numba_inlining import HELPER
 
 # Carrying a load over from the previous iteration keeps stencil loops scalar.
 llvmlite.binding.set_option("", "--enable-load-in-loop-pre=false")
@@ -90,10 +90,7 @@ class _NoAliasCompiler(compiler.Compiler):  # type: ignore[misc]
     """Promises LLVM that array arguments do not overlap, which the launcher checks."""
 
     def define_pipelines(self) -> Any:
-        state = self.state
-        state.flags.noalias = True
-        state.library = OptimisedWhole(state.targetctx.codegen(), state.func_id.func_qualname)
-        state.library.enable_object_caching()
+        self.state.flags.noalias = True
         return super().define_pipelines()
 
 

@@ -71,7 +71,8 @@ class Passage:
         width = _LINE * (-(-plane.counts[0] // _LINE) | 1)
         kept = width if plane.ranks.size == 1 else plane.counts[0]
         shape = ny // 2, 2, max(inputs, outputs) | 1, kept, 2
-        self._transpose = Transpose(device, plane.ranks, shape, axes=(3, 0))
+        whole = Transpose(device, plane.ranks, shape, axes=(3, 0))
+        self._going, self._coming = (whole.narrowed(2, count) for count in self._counts)
         self.spectral: list[Block] = []
         self.physical: list[Block] = []
         self._along_y: list[tuple[Callable[[], None], ...]] = []
@@ -107,14 +108,14 @@ class Passage:
             for work in fill:
                 work[number]()
             to_rows()
-        self._transpose.forward()
+        self._going.forward()
         for number, (there, back) in enumerate(self._along_x):
             for action in (*there, *(work[number] for work in multiply), *(() if stay else back)):
                 action()
 
     def come_back(self, use: Sequence[Work], *rest: Any) -> None:
         """`use` the outputs' modes. The last kernel also gets the arguments `rest`."""
-        self._transpose.backward()
+        self._coming.backward()
         for number, (_, to_modes) in enumerate(self._along_y):
             to_modes()
             for work in use[:-1]:
@@ -132,14 +133,16 @@ class Passage:
             device.zeros((most, count, 2 * ny + 2 * MARGIN))[..., MARGIN:-MARGIN]
             for count in self._counts
         ]
-        before = self._transpose.before
-        columns = _complex(before.reshape(ny, before.shape[2], -1)).transpose(2, 1, 0)
+        sent, received = (
+            _complex(_by_row(each.before)).transpose(2, 1, 0)
+            for each in (self._going, self._coming)
+        )
         for part in parts:
             going, coming = (each[: extent(part)] for each in lines)
             inputs, outputs = self._kept_ends(going), self._kept_ends(coming)
             self.spectral.append(Block(part, inputs, outputs, plane.waves_of(part)))
-            to_rows = device.plan_line_fft(_complex(going), columns[part, : going.shape[1]], 1)
-            to_modes = device.plan_line_fft(columns[part, : coming.shape[1]], _complex(coming), -1)
+            to_rows = device.plan_line_fft(_complex(going), sent[part], 1)
+            to_modes = device.plan_line_fft(received[part], _complex(coming), -1)
             self._along_y.append((to_rows, to_modes))
 
     def _kept_ends(self, lines: Array) -> list[Array]:
@@ -157,16 +160,16 @@ class Passage:
             device.zeros((most, count, 2 * nx + 2 * MARGIN))
             for count in (inputs, max(inputs, outputs), outputs)
         ]
-        after = self._transpose.after
-        halves = after.reshape(2 * len(after), after.shape[2], -1)
+        halves = _by_row(self._going.after), _by_row(self._coming.after)
         for part in parts:
-            pairs, rows = range(extent(part)), halves[2 * part.start : 2 * part.stop]
+            pairs = range(extent(part))
+            rows, done = (each[2 * part.start : 2 * part.stop] for each in halves)
             paired, shared, products = (each[: len(pairs)] for each in buffers)
             fields, whole = shared[:, :inputs], shared[:, :outputs]
             ends = paired[..., : 2 * kept], paired[..., 2 * (nx - kept + 1) :]
             pair = device.bind(_pair_rows, (len(pairs), inputs, kept), *ends, rows, kept - 1)
             part_rows = device.bind(
-                _part_rows, (len(pairs), outputs, kept), rows[::2], rows[1::2], whole, nx
+                _part_rows, (len(pairs), outputs, kept), done[::2], done[1::2], whole, nx
             )
             line = [_complex(each)[..., :nx] for each in (paired, fields, products, whole)]
             there = [partial(pair, pairs), device.plan_line_fft(line[0], line[1], 1)]
@@ -212,6 +215,11 @@ class Transform(Passage):
         """A block's rows of a whole field, and its input or output in the same shape."""
         rows = values.reshape(-1, 2, values.shape[1])[block.part].swapaxes(1, 2)
         return rows, (block.inputs, block.outputs)[side][0].reshape(rows.shape)
+
+
+def _by_row(pairs: Array) -> Array:
+    """[pair, row, field, kx, part] as a view [row, field, number]."""
+    return pairs.reshape(2 * len(pairs), pairs.shape[2], -1)
 
 
 def _complex(array: Array) -> Array:

@@ -11,20 +11,43 @@ from hpc.spinice.kinetics_case import KineticsCase
 from hpc.spinice.lattice import Cells, spin_count
 from hpc.spinice.model import Model
 from hpc.spinice.rates import rates_for
-from hpc.spinice.tiling import Tiling, process_grid
+from hpc.spinice.tiling import Tiling, process_grid, tile_counts
 
 # Seconds on one core, as in docs/spinice.md.
 _AN_EVENT, _A_DIPOLAR_EVENT_A_SPIN = 115e-9, 2.3e-9
 _AN_ATTEMPT, _A_DIPOLAR_FLIP_A_SPIN = 35e-9, 0.2e-9
 _SAMPLE_BYTES, _TRACK_POINT_BYTES, _MEASUREMENT_BYTES = 100, 32, 72
 _COPIES_IN_ANALYSIS = 6
-_FEW_THREADS = 1000
+_ENOUGH_THREADS = 20_000
+"""An estimate of what hides a GPU's waits for memory."""
+_GPU_EDGES = 16, 8, 4
 
 
 def warn_of_few_threads(run: Run, threads: int, remedy: str) -> None:
     """A GPU's thread is far slower than a core."""
-    if run.device == "gpu" and threads < _FEW_THREADS:
-        run.say(f"This gives a GPU only {threads} threads, so CPUs may well be faster. {remedy}")
+    if run.device == "gpu" and threads < _ENOUGH_THREADS:
+        run.say(f"This gives a GPU only {threads:,} threads, so CPUs may well be faster. {remedy}")
+
+
+def gpu_threads(counts: Cells, ranks: int) -> int:
+    """The tiles of one colour on one rank."""
+    return math.prod(-(-count // 2) for count in counts) // math.prod(process_grid(counts, ranks))
+
+
+def tile_advice(case: KineticsCase, ranks: int) -> str:
+    """The largest tiles that fill a GPU, with a window that is as much shorter as they need."""
+    given = case.dynamics
+    threads = {
+        edge: gpu_threads(tile_counts(case.cells, (edge,) * 3), ranks) for edge in _GPU_EDGES
+    }
+    edge = next((edge for edge in threads if threads[edge] >= _ENOUGH_THREADS), _GPU_EDGES[-1])
+    if threads[edge] <= gpu_threads(given.tiles(case.cells, case.model), ranks):
+        return "Only more cells give more."
+    window = given.window * edge / 3 * sum(1 / each for each in given.tile)
+    return (
+        f'For {threads[edge]:,}, add --set "dynamics.tile={[edge] * 3}" '
+        f"--set dynamics.window={window:.3g}."
+    )
 
 
 def useful_kinetics_ranks(case: KineticsCase, cores: int) -> int:
@@ -57,7 +80,9 @@ def estimate_kinetics(case: KineticsCase, resources: Resources) -> Estimate:
         if resources.device == "gpu":
             # Tags need a bucket for each tetrahedron, and each thread needs tallies.
             lattice += 2 * tiles * sites * bool(case.output.tracks.count) + 30 * 10**6 + 100 * tiles
-            threads = {"GPU threads": f"{tiles // len(tiling.colours):,} a rank"}
+            count = gpu_threads(counts, resources.ranks)
+            advice = f". {tile_advice(case, resources.ranks)}" * (count < _ENOUGH_THREADS)
+            threads = {"GPU threads": f"{count:,} a rank{advice}"}
     tracks = case.output.tracks
     records = int(case.end / case.sample_spacing) * _SAMPLE_BYTES
     records += tracks.count * tracks.samples * _TRACK_POINT_BYTES

@@ -19,7 +19,7 @@ from hpc.jobs.run import Run
 from hpc.jobs.timeloop import Output, TimeLoop
 from hpc.runtime.errors import InputError
 from hpc.spinice import initial, structure, tally
-from hpc.spinice.estimate import warn_of_few_threads
+from hpc.spinice.estimate import gpu_threads, tile_advice, warn_of_few_threads
 from hpc.spinice.kinetics import Kinetics
 from hpc.spinice.kinetics_case import KineticsCase
 from hpc.spinice.stages import Stages
@@ -86,9 +86,9 @@ class KineticsRun:
         busy, ranks = math.prod(self.solver.tiling.grid), self._run.ranks.size
         if busy < ranks:
             self._run.say(f"This lattice keeps {busy} of the {ranks} ranks busy; the rest wait.")
-        tiling = self.solver.tiling
-        threads = math.prod(tiling.counts) // len(tiling.colours) // busy
-        warn_of_few_threads(self._run, threads, "A smaller dynamics.tile gives more.")
+        if self._run.device == "gpu":
+            threads = gpu_threads(self.solver.tiling.counts, ranks)
+            warn_of_few_threads(self._run, threads, tile_advice(self._case, ranks))
 
     def state(self) -> dict[str, Variable]:
         solver, variable = self.solver, self._glossary.variable

@@ -104,7 +104,7 @@ def test_blocks_do_not_change_the_result(monkeypatch):
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="reads x86 assembly")
 def test_hot_loops_are_vectorised(monkeypatch):
-    hot = {"_pair_rows", "_part_rows", "find_winds", "layer_tendencies", "_advance"}
+    hot = {"_pair_rows", "_part_rows", "find_winds", "layer_tendencies", "_advance", "_damp"}
 
     def inspect(kernel, real, *arguments):
         if kernel.function.__name__ in hot:

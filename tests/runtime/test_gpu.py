@@ -32,6 +32,7 @@ from hpc.runtime.pool import Pool
 from hpc.runtime.ranks import world
 from hpc.runtime.torch_device import torch_device
 from hpc.runtime.worker import Limits
+from hpc.spinice.estimate import tile_advice
 from tests.conftest import need, on_ranks, unavailable
 from tests.loopback import on_loopback
 from tests.test_docs import blocks
@@ -180,6 +181,13 @@ def test_a_lattice_that_cannot_fill_a_gpu_says_so(opened, capsys):
     settings |= {"time": {"burn_in": 0, "end": 1}}
     hpc.run("monopoles", settings=settings, device="gpu", ranks=1, figures=False)
     assert "only 8 threads" in capsys.readouterr().err
+
+
+def test_the_advised_tiles_fill_a_gpu_and_keep_the_windows_bias():
+    case = load_case("monopoles", {"cells": [512, 512, 512]})
+    advice = 'For 32,768, add --set "dynamics.tile=[8, 8, 8]" '
+    assert tile_advice(case, 1) == advice + "--set dynamics.window=0.0833."
+    assert "[4, 4, 4]" in tile_advice(case, 2)
 
 
 def test_a_batched_model_gets_device_arrays_however_the_pool_batches(opened, monkeypatch):
