@@ -13,6 +13,7 @@
 set -u
 
 folder=$(mktemp -u /tmp/rayXXXXXX)  # Short, because Ray's sockets lie below it.
+trap 'rm -rf "$folder"' EXIT
 RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex())')
 export RAY_AUTH_TOKEN RAY_AUTH_MODE=token
 cpus=${SLURM_CPUS_PER_TASK:-$SLURM_CPUS_ON_NODE}
@@ -35,15 +36,18 @@ for ((node = 0; node < others; node++)); do await 4; done
 hpc run --out "runs/job-$SLURM_JOB_ID" --resume "$@" &
 driver=$!
 trap 'kill -USR1 "$driver"' USR1
+# Slurm kills all that is left once this shell has gone, so after scancel it waits for the driver.
+cancelled=0
+trap 'cancelled=1' TERM
 # A signal interrupts `wait`, so the driver's own status is asked for once it has gone.
 while kill -0 "$driver" 2>/dev/null; do wait "$driver"; done
 wait "$driver"
 status=$?
 
 # `ray stop` would end every Ray on these nodes. This reaches our own steps alone.
-scancel --signal=USR1 "$SLURM_JOB_ID"
+((cancelled)) || scancel --signal=USR1 "$SLURM_JOB_ID"
 timeout 60 cat /dev/fd/4 /dev/fd/3
-if ((status == 75)); then
+if ((status == 75 && !cancelled)); then
     scontrol requeue "$SLURM_JOB_ID"
 fi
 exit "$status"

@@ -5,11 +5,14 @@ When a driver is killed, embedded Ray's agents would run on for a minute, and it
 
 import contextlib
 import shutil
+import signal
 import subprocess
 import sys
 from collections.abc import Iterable
 
 import psutil
+
+from hpc.runtime.signals import STOP_SIGNALS
 
 
 def start_janitor(folder: str, processes: Iterable[psutil.Process]) -> subprocess.Popen[bytes]:
@@ -19,6 +22,8 @@ def start_janitor(folder: str, processes: Iterable[psutil.Process]) -> subproces
 
 
 def _tidy_up(folder: str, *ids: str) -> None:
+    for stop in STOP_SIGNALS:  # Slurm signals every process of a job.
+        signal.signal(stop, signal.SIG_IGN)
     processes = []
     for number in ids:
         with contextlib.suppress(psutil.Error):

@@ -118,6 +118,8 @@ def cluster_node(folder: Path, cpus: int, head: str | None) -> Iterator[ClusterN
         daemons = psutil.Process().children(recursive=True)
         stack.enter_context(start_janitor(str(folder), daemons))
         stack.callback(started.kill_all_processes, check_alive=False, wait=True)
+        # At once too, since a cancelled job may be killed before its daemons have ended.
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
         yield ClusterNode(started.address, lambda: [name for name, _ in started.dead_processes()])
 
 

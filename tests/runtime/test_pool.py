@@ -244,6 +244,7 @@ def test_ray_starts_when_it_repays_and_tries_no_outside_address():
 
 
 def work_for_ever():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # nohup passes it on as ignored.
     results(awkward, ["hang", "hang"], 2, limits=Limits(seconds=500))
 
 

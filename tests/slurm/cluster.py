@@ -86,3 +86,9 @@ def wait_until_ended(job, state="COMPLETED"):
         log
     )
     return log
+
+
+def processes_of(job):
+    """Those of a running job on the first node."""
+    listing = output("env", "SLURMD_NODENAME=n1", "scontrol", "listpids", job)
+    return [psutil.Process(int(line.split()[0])) for line in listing.splitlines()[1:]]

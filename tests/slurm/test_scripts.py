@@ -6,7 +6,6 @@ import re
 import subprocess
 from pathlib import Path
 
-import psutil
 import pytest
 import tomli_w
 import xarray
@@ -16,8 +15,8 @@ from hpc.jobs.execute import read_summary
 from hpc.jobs.folder import read_status
 from hpc.runtime.ray_session import LOOPBACK_ONLY, NO_REPORTS
 from tests.conftest import command, need, unavailable
-from tests.loopback import on_loopback, wait_for
-from tests.slurm.cluster import output, slurm, submit, wait_until_ended
+from tests.loopback import all_gone, on_loopback, wait_for
+from tests.slurm.cluster import output, processes_of, slurm, submit, wait_until_ended
 
 CLOUDS = {"grid.cells": [32, 32, 12], "time.end": 40}
 ICE = {"job": "spinice.kinetics", "cells": [2, 2, 2], "time": {"burn_in": 5.0, "end": 20.0}}
@@ -96,6 +95,22 @@ def array_job():
     assert read_summary(Path("my sweep/members/time.end=30"))["ranks"] == 2
 
 
+def cancel_a_ray_job():
+    endless = ("abc.toml", "--set", "simulations=1000000")
+    job = submit("ray.sbatch", "--nodes=1 --cpus-per-task=1", *endless)
+    journal = Path(f"runs/job-{job}/checkpoints/journal")
+    wait_for(lambda: journal.exists() and journal.stat().st_size > 200, 300)
+    family = processes_of(job)
+    lines = [process.cmdline() for process in family]
+    (folder,) = {Path(line[4]) for line in lines if line[3:4] == ["hpc.runtime.ray_node"]}
+    assert folder.exists()
+    output("scancel", job)
+    wait_until_ended(job, "CANCELLED")
+    wait_for(lambda: all_gone(family), 40)
+    assert not folder.exists()
+    assert read_status(Path(f"runs/job-{job}"))["state"] == "stopped"
+
+
 def ray_job():
     os.environ.update(NO_REPORTS | LOOPBACK_ONLY)
     Path("ice.toml").write_text(tomli_w.dumps(ICE))
@@ -104,8 +119,7 @@ def ray_job():
         job = submit("ray.sbatch", "--nodes=2 --cpus-per-task=1", "abc.toml", "--no-figures")
         interrupt(job, folder := Path(f"runs/job-{job}"), "--batch")
         log = wait_until_ended(job)
-        names = [child.name() for child in psutil.Process().children(recursive=True)]
-        assert not {"raylet", "gcs_server"} & set(names)
+        cancel_a_ray_job()
     assert "Stopped" in log
     summary = read_summary(folder)
     assert summary["pool"]["workers"] == 2
