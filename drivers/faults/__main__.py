@@ -2,9 +2,9 @@
 
     python -m drivers.faults [ROW ...] [--faults kill,member,disk,rival] [--seed N] [--count N]
 
-Each disturbed run must end with the files of an undisturbed one, bit for bit. All of it happens in
-a private namespace, whose disks are small tmpfs mounts and whose network is loopback alone. The
-whole table takes about half an hour of one core.
+Each disturbed run must end with the values of an undisturbed one. All of it happens in a private
+namespace, whose disks are small tmpfs mounts and whose network is loopback alone. The whole table
+takes about half an hour of one core. The fault `cache` compiles many times over, so name a row.
 """
 
 import argparse
@@ -20,14 +20,14 @@ from drivers.faults.trials import TRIALS, Subject
 from hpc.runtime.worker import THREAD_VARIABLES
 
 _INSIDE = "HPC_FAULTS_NAMESPACE"
-_LIBRARIES = ["drivers.faults.attempt", "hpc.jobs.runner", "numba", "scipy.stats", "xarray"]
+_LIBRARIES = ["drivers.faults.attempt", "hpc.jobs.runner", "scipy.stats", "xarray"]
 
 
 def main() -> int:
     """Print a line for each row and fault. Returns how many of them failed."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", default=list(ROWS), help=", ".join(ROWS))
-    parser.add_argument("--faults", default=",".join(TRIALS))
+    parser.add_argument("--faults", default="kill,member,disk,rival", help=", ".join(TRIALS))
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--count", type=int, default=3, help="faults of each kind on each row")
     parser.add_argument("--preload", nargs="*", default=[], help="slow imports, such as torch")

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+import numba
 import psutil
 
 from hpc.cli.main import main
@@ -95,6 +96,7 @@ def outliving(processes: Sequence[psutil.Process]) -> list[str]:
 def _command(words: Sequence[str], environment: Mapping[str, str], log: Path) -> None:
     os.environ.update(environment)
     tempfile.tempdir = None  # It is looked up again.
+    numba.core.config.reload_config()
     with log.open("ab") as stream:
         os.dup2(stream.fileno(), 1)
         os.dup2(stream.fileno(), 2)

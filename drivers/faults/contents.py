@@ -17,10 +17,20 @@ _CIRCUMSTANCES = re.compile(r"seconds|pool|workers|busy|messages")
 _BOOKKEEPING = {CHECKPOINTS, STATUS, ".lock", "programs"}
 
 
-def differences(folder: Path, other: Path) -> list[str]:
-    """The names of the files, variables and keys that are not the same, bit for bit."""
+def differences(folder: Path, other: Path, tolerance: float = 0.0) -> list[str]:
+    """The files, variables and keys that differ, by more than this share of their largest value."""
     ours, theirs = dict(_contents(folder)), dict(_contents(other))
-    return [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
+    return [
+        name for name in ours | theirs if not _same(ours.get(name), theirs.get(name), tolerance)
+    ]
+
+
+def _same(ours: Any, theirs: Any, tolerance: float) -> bool:
+    first, second = np.asarray(ours), np.asarray(theirs)
+    if (first.shape, first.dtype) != (second.shape, second.dtype) or first.dtype.kind != "f":
+        return np.array_equal(first, second)
+    slack = tolerance * np.abs(first).max(initial=0, where=np.isfinite(first))
+    return np.allclose(first, second, rtol=0, atol=slack, equal_nan=True)
 
 
 def _contents(folder: Path) -> Iterator[tuple[str, Any]]:
@@ -43,8 +53,7 @@ def _parts(path: Path) -> dict[str, Any]:
 
     def read(name: str, item: Any) -> None:
         if isinstance(item, h5py.Dataset):
-            values = np.asarray(item[()])
-            arrays[name] = values.tolist() if values.dtype.hasobject else values.tobytes()
+            arrays[name] = item[()]
 
     with h5py.File(path) as file:
         file.visititems(read)

@@ -46,6 +46,7 @@ class Row:
     ranks: int = 1
     workers: int = 1
     figures: bool = False
+    tolerance: float = 0.0
     prepare: Callable[[Path], None] = _own_model
     """Writes the inputs beside the case."""
 
@@ -84,7 +85,7 @@ ROWS = {
     "equilibrium": Row("pauling", _TEMPERING),
     "equilibrium-ranks": Row("pauling", _TEMPERING, ranks=2),
     "pca": Row(_PCA, _OFTEN, prepare=_field),
-    "dmd-ranks": Row(_PCA | {"job": "modes.dmd"}, _OFTEN, ranks=2, prepare=_field),
+    "dmd-ranks": Row(_PCA | {"job": "modes.dmd"}, _OFTEN, ranks=2, tolerance=1e-9, prepare=_field),
     "forecast": Row("lorenz-forecast", {"hybrid": "gp"}),
     "abc": Row("normal", {"simulations": 100_000, "keep_simulations": True}),
     "abc-own-model": Row(_OWN, figures=True),
@@ -94,6 +95,7 @@ ROWS = {
     "sweep": Row(_SWEEP),
     "sweep-workers": Row(_SWEEP, workers=2),
     "particles": Row("coagulation", {"repeats": 12}),
+    "sectional": Row("coagulation", {"method": "sectional", "repeats": 1, "bins.count": 200}),
     "dataset": Row("coagulation-data", _RECIPE),
     "dataset-workers": Row("coagulation-data", _RECIPE, workers=2),
     "training": Row("combnn", _TRAINING),

@@ -67,7 +67,8 @@ class Subject:
 
     def compare(self, out: Path) -> None:
         """The folder must hold what the undisturbed run's does, and nothing else."""
-        assert not (found := differences(out, self.whole)), f"these differ: {found[:8]}"
+        found = differences(out, self.whole, self.row.tolerance)
+        assert not found, f"these differ: {found[:8]}"
 
 
 def kills(subject: Subject, rng: random.Random, count: int) -> int:
@@ -151,11 +152,26 @@ def rivals(subject: Subject, rng: random.Random, count: int) -> int:
     return sum(attempt.status == 2 for attempt in attempts)
 
 
+def cold_caches(subject: Subject, rng: random.Random, count: int) -> int:
+    """Sixteen ranks, or else several runs, fill an empty cache of compiled code at once."""
+    cache, on_ranks = {"NUMBA_CACHE_DIR": str(subject.home / "cache")}, subject.row.ranks > 1
+    options = ("--ranks", "16") if on_ranks else ()
+    folders = [subject.home / f"cold{number}" for number in range(1 if on_ranks else count)]
+    for attempt in [subject.start(out, *options, **cache) for out in folders]:
+        assert attempt.status == 0, attempt.errors
+    assert subject.start(subject.home / "warm", **cache).status == 0
+    subject.compare(subject.home / "warm")
+    for out in folders:  # Other ranks change the round-off, and the record of their number.
+        assert not [name for name in differences(out, subject.whole, 1e-9) if ".h5:" in name]
+    return 16 if on_ranks else count
+
+
 TRIALS: dict[str, Callable[[Subject, random.Random, int], int]] = {
     "kill": kills,
     "member": dead_members,
     "disk": full_disks,
     "rival": rivals,
+    "cache": cold_caches,
 }
 
 

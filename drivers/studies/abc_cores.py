@@ -50,7 +50,7 @@ def timings(workers: int, replicates: int) -> list[list[float]]:
             return time.perf_counter() - began
 
         seconds(256, 0)
-        print(f"Starting {workers} took {pool.start_seconds:.1f} s.")
+        print(f"Starting {workers} took {pool.describe()['start_seconds']:.1f} s.")
         return [[seconds(count, seed) for seed in range(replicates)] for count in PAPER]
 
 

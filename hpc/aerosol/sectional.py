@@ -19,7 +19,7 @@ from hpc.aerosol.kernels import Kernel, Values
 from hpc.aerosol.particles import checked_times
 from hpc.aerosol.population import Integers
 from hpc.aerosol.scenario import Mode, Scenario
-from hpc.runtime.compiled import compiled
+from hpc.runtime.compiled import compiled, inlined
 from hpc.runtime.errors import InputError
 from hpc.runtime.recall import digest, recall
 
@@ -127,7 +127,7 @@ def _evolve(
     for run in range(len(history)):
         removal = kernel[run] * leaving
         for interval in range(len(steps)):
-            old[:] = history[run, interval]
+            _copy(history[run, interval], old)
             fastest = 0.0
             for i in range(size if most_substeps > 1 else 0):
                 if old[i] + emitted[run, interval, i] > 0:
@@ -151,11 +151,18 @@ def _evolve(
                             for place in range(targets.shape[2]):
                                 k = targets[i, j, place]
                                 new[k] += moved * moving[i, j, place] / volumes[k]
-                old[:] = new
-            history[run, interval + 1] = old
+                _copy(new, old)
+            _copy(old, history[run, interval + 1])
 
 
-@compiled
+@inlined
+def _copy(source: Values, target: Values) -> None:
+    """Assigning to a slice would take seconds to compile."""
+    for i in range(len(source)):
+        target[i] = source[i]
+
+
+@inlined
 def _frequency(rates: Values, number: Values) -> float:
     total = 0.0
     for j in range(len(number)):

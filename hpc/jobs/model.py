@@ -43,7 +43,7 @@ class Case(Section):
 
 
 class CheckpointClock(Section):
-    """When the state is saved, besides at the end and on a signal. This never changes a step."""
+    """When the state is saved, besides on a signal."""
 
     wall_seconds: float = Field(default=600.0, gt=0)
     """Save after this many seconds of running without a checkpoint."""
@@ -61,6 +61,8 @@ def beside_case_file(path: Path, info: ValidationInfo, within: str | None = None
     context = info.context or {}
     typed = Path(within or path) in map(Path, context.get("typed", ()))
     folder: Path = Path() if typed else context.get("folder", Path())
+    if not (folder / path).exists():  # As Windows writes it.
+        path = Path(str(path).replace("\\", "/"))
     return kept(folder / path.expanduser()).resolve()
 
 

@@ -1,5 +1,7 @@
 """Running a request on new local ranks: the starting side, and the program of each rank."""
 
+import atexit
+import gc
 import pickle
 import sys
 import tempfile
@@ -51,4 +53,5 @@ def _serve(mailbox: Path) -> None:
 
 
 if __name__ == "__main__":
+    atexit.register(gc.freeze)  # A last collection of all that was imported takes half a second.
     _serve(Path(sys.argv[1]))

@@ -3,31 +3,20 @@
 Results come in task order, so they are the same wherever and in whatever batches tasks ran.
 """
 
-import contextlib
 import functools
 import math
 import operator
-import os
-import pickle
-import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, Protocol, Self, TypeVar
 
-import cloudpickle
-
-from hpc.runtime.batching import BATCH_SECONDS, Backlog, Pace
-from hpc.runtime.crews import OwnProcess, RayActors
-from hpc.runtime.device import count_gpus
-from hpc.runtime.errors import InputError, RunError, Stopped
+from hpc.runtime.batching import Backlog, Pace
+from hpc.runtime.errors import RunError, Stopped
 from hpc.runtime.failures import Failure, FailureLog
-from hpc.runtime.ray_session import RayStartError, cluster_at_hand
-from hpc.runtime.resources import usable_cores
-from hpc.runtime.worker import IN_A_POOL, Call, Limits, State, Worker, become_worker
+from hpc.runtime.staffing import MOST_WORKERS, Staffing
+from hpc.runtime.worker import Call, Limits, State, Worker
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
-RAY_START_SECONDS = 10.0
-MOST_WORKERS = 100_000
 _LONGEST_QUEUE = 256
 """Finished batches for each worker that may wait in memory behind an unfinished one."""
 
@@ -70,44 +59,31 @@ class Pool(Generic[State]):
         patient: bool = False,
         most: int = MOST_WORKERS,
     ) -> None:
-        check_workers(workers)
-        limits.check()
-        self._build, self._limits, self._journal = build, limits, journal
-        self._workers = 1 if workers is None and IN_A_POOL in os.environ else workers
-        self._stop, self._patient, self._most = stop, patient, most
-        self._crew: OwnProcess | RayActors | None = None
+        self._staffing = Staffing(build, workers, limits, most, self._check_stop)
+        self._journal, self._stop, self._patient = journal, stop, patient
         self._paces: dict[object, Pace] = {}
-        self._exit = contextlib.ExitStack()
-        self._began: float | None = None
         self.failures = FailureLog()
         """Of the tasks of `map`."""
-        self.busy_seconds = self.start_seconds = self._capacity_before = 0.0
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._exit.close()
+        self._staffing.close()
 
     @property
     def size(self) -> int:
         """How many workers there are now."""
-        return self._crew.size if self._crew else 1
+        return self._staffing.size
 
     @property
     def elapsed(self) -> float:
         """Seconds of working, without start-up, and with those of earlier attempts."""
-        return (self._journal.elapsed if self._journal else 0.0) + self._seconds
+        return (self._journal.elapsed if self._journal else 0.0) + self._staffing.seconds
 
     def describe(self) -> dict[str, Any]:
         """How the work went, for a summary."""
-        capacity = self._capacity_before + self._seconds * self.size
-        return {
-            "workers": self.size,
-            "workers_replaced": self._crew.replaced if self._crew else 0,
-            "start_seconds": self.start_seconds,
-            "busy": self.busy_seconds / capacity if capacity else None,
-        }
+        return self._staffing.describe()
 
     def map(
         self,
@@ -172,7 +148,9 @@ class Pool(Generic[State]):
             self._check_stop()
             if self.elapsed >= until:
                 return
-            crew = self._choose_crew(call, backlog.left * (pace.seconds or 0), until)
+            crew = self._staffing.choose(
+                call, backlog.left * (pace.seconds or 0), until - self.elapsed
+            )
             try:
                 finished = crew.work(call, next_batch, pace.depth)
             except Stopped:
@@ -180,7 +158,7 @@ class Pool(Generic[State]):
                 raise
             for done in finished:
                 pace.note(len(done.tasks), done.seconds)
-                self.busy_seconds += done.seconds
+                self._staffing.busy_seconds += done.seconds
                 waiting[done.tasks.start] = done.tasks, functools.partial(_same, done.result)
                 if journal and keeps(done.result):
                     journal.add(key or "", done.tasks, done.result, self.elapsed)
@@ -203,82 +181,14 @@ class Pool(Generic[State]):
             yield from outcomes
         self.failures.check_any_succeeded()
 
-    @property
-    def _seconds(self) -> float:
-        return 0.0 if self._began is None else time.monotonic() - self._began - self.start_seconds
-
     def _check_stop(self) -> None:
         if self._stop():
             self._wind_down()
             raise Stopped("Stopped by a signal.")
 
     def _wind_down(self) -> None:
-        if self._patient and self._crew:
-            self._crew.wind_down()
-
-    def _choose_crew(self, call: Call, work_left: float, until: float) -> OwnProcess | RayActors:
-        """The crew so far, or Ray once it is asked for or repays its start."""
-        actors = functools.partial(self._actors, call)
-        if self._crew is None:
-            self._began = time.monotonic()
-            wanted = cluster_at_hand() if self._workers is None else self._workers > 1
-            return self._start(actors if wanted else self._own_process)
-        if self._workers is None and isinstance(self._crew, OwnProcess):
-            workers = min(self._cores // self._limits.cpus, self._most, self._gpus)
-            # Of work that comes in many calls, as much again as was done is likely still to come.
-            ahead = min(max(work_left, self.busy_seconds), until - self.elapsed)
-            settled = self.busy_seconds > 1 and work_left > BATCH_SECONDS / 4
-            if settled and ahead * (1 - 1 / max(workers, 1)) > RAY_START_SECONDS:
-                self._workers, self._capacity_before = workers, self._seconds * (1 - workers)
-                try:
-                    return self._start(actors)
-                except (InputError, RayStartError):  # The work is then finished here.
-                    self._capacity_before = 0.0
-        return self._crew
-
-    @functools.cached_property
-    def _cores(self) -> int:
-        return usable_cores()
-
-    @functools.cached_property
-    def _gpus(self) -> int:
-        return count_gpus() if self._limits.gpu else MOST_WORKERS
-
-    def _start(self, make: Callable[[], OwnProcess | RayActors]) -> OwnProcess | RayActors:
-        began = time.monotonic()
-        self._crew = make()
-        self.start_seconds += time.monotonic() - began
-        return self._crew
-
-    def _own_process(self) -> OwnProcess:
-        self._exit.callback(become_worker())
-        crew = OwnProcess(Worker(self._build(), self._limits, self._check_stop))
-        self._exit.callback(crew.close)
-        return crew
-
-    def _actors(self, call: Call) -> RayActors:
-        try:
-            build, _ = cloudpickle.dumps(self._build), cloudpickle.dumps(call)
-        except (TypeError, pickle.PicklingError) as error:
-            raise InputError(
-                f"This work cannot be sent to other processes ({error}). Open files and "
-                "connections inside the function, or use one worker."
-            ) from None
-        crew = RayActors(build, self._limits, self._workers, self._most)
-        self._exit.callback(crew.close)
-        # Actors that are slow to come, as on a busy cluster, join later.
-        deadline = math.inf
-        while crew.ready < crew.size and time.monotonic() < deadline:
-            self._check_stop()
-            crew.collect()
-            deadline = min(deadline, time.monotonic() + 1) if crew.ready else deadline
-        return crew
-
-
-def check_workers(workers: int | None) -> None:
-    """Refuse a count of workers that makes no sense."""
-    if workers is not None and not 1 <= workers <= MOST_WORKERS:
-        raise InputError(f"--workers {workers} must be from 1 to {MOST_WORKERS}.")
+        if self._patient and self._staffing.crew:
+            self._staffing.crew.wind_down()
 
 
 def _each(worker: Worker[Any], argument: tuple[Any, Sequence[Any]], tasks: range) -> list[Any]:

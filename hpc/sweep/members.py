@@ -13,9 +13,10 @@ from hpc.jobs.pooled import stoppable
 from hpc.jobs.run import Run, check_same_run
 from hpc.runtime.errors import InputError
 from hpc.runtime.failures import AllFailedError, Failure, once_more_if_killed
-from hpc.runtime.pool import RAY_START_SECONDS, Pool
+from hpc.runtime.pool import Pool
 from hpc.runtime.ray_session import cluster_at_hand
 from hpc.runtime.resources import usable_cores, usable_memory
+from hpc.runtime.staffing import RAY_START_SECONDS
 from hpc.runtime.worker import Limits
 from hpc.sweep.case import MEMBERS, Member, SweepCase, members_of
 from hpc.sweep.job import estimates_of

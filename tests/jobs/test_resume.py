@@ -1,4 +1,4 @@
-"""No run is ever lost: stops, kills, full disks and blow-ups, shown on convection."""
+"""No run is ever lost: stops, damage and blow-ups, shown on convection. See also tests/faults."""
 
 import json
 import shutil
@@ -8,8 +8,6 @@ import time
 from pathlib import Path
 
 import h5py
-import numpy as np
-import psutil
 import pytest
 import tomli_w
 import xarray
@@ -17,7 +15,7 @@ import xarray
 import hpc
 from hpc.jobs.checkpoints import list_checkpoints
 from hpc.jobs.folder import read_status
-from tests.conftest import HPC, command, mpiexec, need, unavailable
+from tests.conftest import HPC, command, mpiexec
 
 CASE = {
     "job": "convection",
@@ -102,24 +100,6 @@ def test_a_signal_stops_after_a_checkpoint(number, ranks, prefix, unbroken):
     assert_same_bits("run", unbroken[ranks])
 
 
-@pytest.mark.parametrize("ranks", [1, 2])
-def test_kills_at_random_moments_lose_nothing(ranks, unbroken):
-    for attempt, delay in enumerate(np.random.default_rng(ranks).uniform(0, 0.05, 3)):
-        process = launch("run", "--ranks", str(ranks), "--set", "checkpoint.wall_seconds=0.001")
-        family = psutil.Process(process.pid).children(recursive=True)
-        time.sleep(delay)
-        (family[-1] if family and attempt == 1 else process).kill()
-        process.communicate()
-        assert process.returncode in (1, -signal.SIGKILL)
-        deadline = time.monotonic() + 60
-        while read_status(Path("run"))["state"] != "killed":
-            assert time.monotonic() < deadline
-            time.sleep(0.02)
-    run("run", resume=True, ranks=ranks, **LONG)
-    assert_same_bits("run", unbroken[ranks])
-    assert not list(Path("run").rglob("*.partial"))
-
-
 def test_a_running_folder_can_be_drawn_but_not_taken():
     process = launch("run", "--ranks", "1")
     process.send_signal(signal.SIGSTOP)
@@ -131,23 +111,6 @@ def test_a_running_folder_can_be_drawn_but_not_taken():
     finally:
         process.kill()
         process.communicate()
-
-
-@pytest.mark.parametrize("ranks", [1, 2])
-def test_a_full_disk_leaves_a_run_that_resumes(ranks, unbroken):
-    private = [need("unshare"), "--map-root-user", "--mount", "sh", "-c"]
-    Path("small").mkdir()
-    mount = "mount -t tmpfs -o size=2m none small"
-    if subprocess.run([*private, mount], capture_output=True).returncode:
-        unavailable("cannot mount a small private disk")
-    script = f'{mount}; "$@"; status=$?; cp -a small/run run; exit $status'
-    options = ("--out", "small/run", "--ranks", ranks, "--set", "checkpoint.every=1", "--quiet")
-    done = command("run", unbroken[ranks], *options, status=1, prefix=[*private, script, "sh"])
-    assert len(done.stderr.splitlines()) == 1
-    assert "No space left" in done.stderr
-    assert list_checkpoints(Path("run"))
-    run("run", resume=True, ranks=ranks, **LONG)
-    assert_same_bits("run", unbroken[ranks])
 
 
 @pytest.mark.parametrize("step", [1, 0.17])

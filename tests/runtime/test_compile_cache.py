@@ -1,0 +1,84 @@
+"""The cache of compiled code: crowds, upgrades, and disks that take nothing."""
+
+import errno
+import multiprocessing
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import numba
+import numpy as np
+import pytest
+
+from hpc.runtime import compile_cache
+from hpc.runtime.compiled import compiled
+from tests.loopback import calling
+
+KINDS = ["i1", "i2", "i4", "i8", "u1", "u2", "f4", "f8"]
+
+
+def last(values):
+    return values[-1]
+
+
+def fill_at_once():
+    """Sixteen processes compile eight signatures, and meet just before they save them."""
+    numba.njit(last)(np.ones((1, 1)))  # Once for all, since a first compilation is slow.
+    forks, function = multiprocessing.get_context("fork"), compiled(last)
+    meeting, save = forks.Barrier(16), function._cache.save_overload
+    function._cache.save_overload = lambda *given: (meeting.wait(120), save(*given))
+    crowd = [forks.Process(target=function, args=[np.arange(9, dtype=k)]) for k in 2 * KINDS]
+    for process in crowd:
+        process.start()
+    for process in crowd:
+        process.join()
+    assert [function(np.arange(9, dtype=kind)) for kind in KINDS] == [8] * len(KINDS)
+    assert not function.stats.cache_misses
+
+
+def test_sixteen_processes_fill_a_cold_cache_without_a_race(monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", "cache")
+    subprocess.run(calling(fill_at_once), check=True, timeout=300)
+
+
+@pytest.fixture
+def cache(monkeypatch, tmp_path):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+def test_a_change_in_an_imported_file_is_noticed(cache, monkeypatch, tmp_path):
+    monkeypatch.setattr(compile_cache, "_ROOT", tmp_path)
+    monkeypatch.setattr("hpc.__path__", [*sys.modules["hpc"].__path__, str(tmp_path / "hpc")])
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    Path("hpc").mkdir()
+    Path("loop.py").write_text("from hpc.trial import RATE\ndef rate(): return RATE")
+    found = []
+    for value in (1, 1, 2):
+        Path("hpc/trial.py").write_text(f"RATE = {value}")
+        compile_cache._stamp.cache_clear()
+        compile_cache._text.cache_clear()
+        function = compiled(runpy.run_path(str(tmp_path / "loop.py"), run_name="hpc")["rate"])
+        del sys.modules["hpc.trial"]
+        found.append((function(), len(function.stats.cache_hits)))
+    assert found == [(1, 0), (1, 1), (2, 0)]
+
+
+def test_a_file_that_was_cut_short_is_compiled_again(cache):
+    compiled(last)(np.ones(1))
+    (file,) = cache.rglob("*.nbc")
+    file.write_bytes(file.read_bytes()[:500])
+    assert compiled(last)(np.ones(1)) == 1
+
+
+@pytest.mark.parametrize(
+    ("call", "number"), [("os.replace", errno.ENOSPC), ("os.makedirs", errno.EROFS)]
+)
+def test_a_full_or_read_only_disk_costs_only_the_cache(call, number, cache, monkeypatch):
+    def refuse(*_, **__):
+        raise OSError(number, "refused")
+
+    monkeypatch.setattr(call, refuse)
+    assert compiled(last)(np.ones(1)) == 1
+    assert not [path for path in cache.rglob("*") if path.is_file()]
