@@ -11,10 +11,10 @@ from matplotlib.colors import LogNorm
 
 from hpc.aerosol.variables import GLOSSARY
 from hpc.io import store
-from hpc.jobs.figures import POSITIVE, figure
+from hpc.jobs.figures import POSITIVE, SIGNED, figure
 from hpc.jobs.folder import RESULT
 
-_DENSITY = "dN/dlog10 D (1/m3)"
+_DENSITY = "dN/dlog₁₀D (1/m³)"
 _MOST_DOTS = 3000
 _Drawing = Callable[[h5py.File, Path], None]
 
@@ -104,7 +104,7 @@ def _errors(file: h5py.File, path: Path) -> None:
         for place, name in enumerate(file["model"].asstr()):
             axes.semilogy(time, file["frmse"][place, 1:], label=name)
             axes.fill_between(time, *file["frmse_interval"][place, :, 1:], alpha=0.2)
-        axes.set(xlabel="time (s)", ylabel="FRMSE on held-out data")
+        axes.set(xlabel="time (s)", ylabel="FRMSE on held-out data, with 95% interval")
         drawing.legend(loc="outside right upper")
 
 
@@ -151,14 +151,20 @@ def _kernels(file: h5py.File, path: Path) -> None:
                 title = f"{name}, iteration {file['iteration'][row, look]}"
                 colours = show(axes, kernels[row, look], title, norm=norm, cmap=POSITIVE)
             ratio = kernels[row, -1] / np.where(known[:] > 0, known[:], np.nan)
-            ratios = show(panels[3], ratio, "over the known", norm=LogNorm(1 / 3, 3), cmap="RdBu_r")
+            ratios = show(
+                panels[3], ratio, "the last, over the known", norm=LogNorm(1 / 3, 3), cmap=SIGNED
+            )
         for axes, (name, table) in zip(grid[-4:], given.items(), strict=False):
             show(axes, table, f"the {name} kernel", norm=norm, cmap=POSITIVE)
         for axes in grid[len(given) - 4 :]:
-            axes.set_visible(False)
-        drawing.supxlabel("diameter (m)")
-        drawing.colorbar(colours, ax=grid[-1], label=GLOSSARY.label("kernel"))
-        drawing.colorbar(ratios, ax=grid[3:-4:4], shrink=0.8)
+            axes.set_axis_off()
+        drawing.supxlabel("diameter (m)", size="medium")
+        drawing.supylabel("diameter (m)", size="medium")
+        for place, (image, label) in enumerate(
+            ((colours, GLOSSARY.label("kernel")), (ratios, "ratio"))
+        ):
+            bar = grid[place - 2].inset_axes((0.05, 0.5, 0.9, 0.08))
+            drawing.colorbar(image, bar, orientation="horizontal", label=label)
 
 
 def _learning(file: h5py.File, path: Path) -> None:

@@ -127,7 +127,7 @@ def _predictive(path: Path, result: xarray.Dataset) -> None:
             axis.set(title=title, yticks=[])
         for axis in axes[len(shown) :]:
             axis.remove()
-        drawing.suptitle("Simulated and observed (red)")
+        drawing.suptitle("Simulated from the posterior, and observed (red)")
 
 
 def _calibration(path: Path, result: xarray.Dataset) -> None:
@@ -165,8 +165,6 @@ def _convergence(path: Path, result: xarray.Dataset) -> None:
     chains = int(result.attrs["chains"])
     names = result["parameter"].values[:3] if chains else ("acceptance", "effective_sample_size")
     with figure(path, 1, len(names) + 1, (3.2, 2.6)) as (_, (first, *axes)):
-        for axis in (first, *axes):
-            axis.tick_params(axis="x", which="minor", labelbottom=False)
         first.plot(result["simulations"], result["tolerance"], "o-", ms=3)
         first.set(xscale="log", xlabel="simulations", ylabel="tolerance")
         for axis, name in zip(axes, names, strict=True):

@@ -13,6 +13,7 @@ from hpc.convection.vortices import Structure
 from hpc.io.store import open_file
 from hpc.jobs.figures import POSITIVE, SIGNED, figure, save_animation
 from hpc.jobs.folder import MAPS, RESULT, numbered_files
+from hpc.jobs.variables import axis_label
 
 Data = dict[str, NDArray[Any]]
 
@@ -20,20 +21,20 @@ SKY = LinearSegmentedColormap.from_list("sky", ["#0b2545", "#3d6a9b", "#b9cde0",
 _label = GLOSSARY.label
 _PIXELS = 1024
 _FRAMES = 100
-_SERIES = [
-    ["kinetic_energy"],
-    ["cloud_water"],
-    ["cloud_fraction"],
-    ["nusselt", "nusselt_bottom", "nusselt_top"],
-    ["buoyancy_flux", "dissipation"],
-    ["peak_vorticity"],
-]
-_PROFILES = [
-    ["M", "D"],
-    ["cloud_fraction"],
-    ["moist_flux", "dry_flux", "buoyancy_flux"],
-    ["kinetic_energy"],
-]
+_SERIES = {
+    _label("kinetic_energy"): ["kinetic_energy"],
+    _label("cloud_water"): ["cloud_water"],
+    _label("cloud_fraction"): ["cloud_fraction"],
+    "Nusselt number": ["nusselt", "nusselt_bottom", "nusselt_top"],
+    axis_label("gain and loss of energy", "U dM"): ["buoyancy_flux", "dissipation"],
+    _label("peak_vorticity"): ["peak_vorticity"],
+}
+_PROFILES = {
+    axis_label("buoyancy", "dM"): ["M", "D"],
+    _label("cloud_fraction"): ["cloud_fraction"],
+    axis_label("flux", "U dM"): ["moist_flux", "dry_flux", "buoyancy_flux"],
+    _label("kinetic_energy"): ["kinetic_energy"],
+}
 
 
 def draw(folder: Path) -> list[Path]:
@@ -83,8 +84,10 @@ def _from_above(axes: Any, data: Data, values: NDArray[Any], **look: Any) -> Any
 
 
 def _from_the_side(axes: Any, data: Data, values: NDArray[Any], **look: Any) -> Any:
-    axes.set(xlabel="x (H)", ylabel="z (H)", xlim=(0, data["size"][0]), ylim=(0, 1))
-    return axes.pcolormesh(data["x"], data["z"], values, shading="gouraud", **look)
+    axes.set(xlabel="x (H)", ylabel="z (H)")
+    # The outer cells' values are carried on to the box's edges.
+    x, z = np.r_[0, data["x"], data["size"][0]], np.r_[0, data["z"], 1]
+    return axes.pcolormesh(x, z, np.pad(values, 1, "edge"), shading="gouraud", **look)
 
 
 def _signed(values: NDArray[Any]) -> dict[str, Any]:
@@ -135,10 +138,10 @@ def _animation(path: Path, maps: list[Path]) -> Path:
 
 def _series(path: Path, result: Data) -> Path:
     with figure(path, 2, 3, sharex=True) as (_, axes):
-        for panel, names in zip(axes, _SERIES, strict=True):
+        for panel, (quantity, names) in zip(axes, _SERIES.items(), strict=True):
             for name in names:
-                panel.plot(result["time"], result[name], label=name.replace("_", " "))
-            panel.set_ylabel(_label(names[0]))
+                panel.plot(result["time"], result[name], label=axis_label(name))
+            panel.set_ylabel(quantity)
             if len(names) > 1:
                 panel.legend()
         for panel in axes[3:]:
@@ -148,18 +151,20 @@ def _series(path: Path, result: Data) -> Path:
 
 def _statistics(path: Path, result: Data) -> Path:
     with figure(path, 2, 3) as (drawing, axes):
-        for panel, names in zip(axes, _PROFILES, strict=False):
+        for panel, (quantity, names) in zip(axes, _PROFILES.items(), strict=False):
             for name in names:
-                panel.plot(result[f"profile_{name}"], result["z"], label=_label(name))
-            panel.set(ylabel="z (H)", ylim=(0, 1))
-            panel.legend()
+                panel.plot(result[f"profile_{name}"], result["z"], label=axis_label(name))
+            panel.set(xlabel=quantity, ylabel="z (H)", ylim=(0, 1))
+            panel.locator_params(axis="x", nbins=5)
+            if len(names) > 1:
+                panel.legend()
         for panel, name in zip(axes[4:], ("kinetic_energy", "cloud_path_variance"), strict=True):
             spectra = np.atleast_2d(result[f"spectrum_{name}"])
             if spectra.max() > 0:
                 panel.loglog(
                     result["wavenumber"], np.ma.masked_less(spectra, 1e-9 * spectra.max()).T
                 )
-            panel.set(xlabel=_label("wavenumber"), ylabel=f"{name.replace('_', ' ')} a shell")
+            panel.set(xlabel=_label("wavenumber"), ylabel=f"{axis_label(name)} in a shell")
         if axes[4].lines:
             axes[4].legend([f"z = {height:g}" for height in result["height"]])
         drawing.suptitle("Time-mean profiles and horizontal spectra")

@@ -30,11 +30,6 @@ def draw(folder: Path) -> list[Path]:
     ]
 
 
-def _plain(label: Any) -> str:
-    """A user's name, which matplotlib must not read as mathematics."""
-    return str(label).replace("$", r"\$")
-
-
 def _sensors(path: Path, result: xarray.Dataset) -> Path:
     result = result.isel(time=slice(None, None, -(-result.sizes["time"] // _MOST_POINTS)))
     times, sensors, forces = result["time"].values, result["sensor"].values, result["latent"].values
@@ -43,10 +38,10 @@ def _sensors(path: Path, result: xarray.Dataset) -> Path:
             one = result.sel(sensor=name)
             axis.fill_between(times, one["lower"], one["upper"], color="C4", alpha=0.25, lw=0)
             axis.plot(times, one["mean"], "C4", lw=0.7, label="model, with 95% interval")
-            axis.plot(times, one["observed"], "C0.", ms=2, label="fitted")
+            axis.plot(times, one["observed"], "C0.", ms=2, label="readings")
             axis.plot(times, one["withheld"], "C1.", ms=2, label="withheld")
             title = f"e-folding time {one['e_folding'].item():.3g}, noise {one['noise'].item():.2g}"
-            axis.set_ylabel(_plain(name))
+            axis.set_ylabel(name)
             axis.set_title(title, loc="left")
         axes[0].legend(ncols=3, loc="lower right", bbox_to_anchor=(1, 0.95), markerscale=3)
         for axis, name in zip(axes[len(sensors) :], forces, strict=True):
@@ -60,7 +55,7 @@ def _sensors(path: Path, result: xarray.Dataset) -> Path:
 
 
 def _phase_portrait(path: Path, result: xarray.Dataset, model: SparseDynamics) -> Path:
-    names, observed = list(map(_plain, result["variable"].values)), result["observed"].values
+    names, observed = result["variable"].values, result["observed"].values
     pieces = [piece for _, piece in result.isel(row=slice(2 * _MOST_POINTS)).groupby("trajectory")]
     shown = min(len(names), 4)
     with figure(path, 1, 1, panel=(10, 4.6)) as (drawing, (whole,)):
@@ -109,15 +104,17 @@ def _days(times: xarray.DataArray) -> Any:
 def _terms(path: Path, result: xarray.Dataset) -> Path:
     likeliest = np.sort(np.argsort(-result["probability"].values.max(axis=0), kind="stable")[:25])
     result = result.isel(term=likeliest, variable=slice(_MOST_PANELS))
-    terms, names = list(map(_plain, result["term"].values)), result["variable"].values
+    terms, names = result["term"].values, result["variable"].values
     with figure(path, 1, len(names), panel=(3, 1.2 + 0.22 * len(terms)), sharey=True) as (_, axes):
         for axis, name in zip(axes, names, strict=True):
             one = result.sel(variable=name)
             values = one["coefficient"].values
             bars = axis.barh(terms, one["probability"], color=np.where(values, "C0", "0.7"))
             axis.bar_label(bars, [f" {value:.3g}" if value else "" for value in values])
-            axis.set(xlim=(0, 1.35), xticks=[0, 0.5, 1], xlabel="probability")
-            axis.set_title(_plain(f"d{name}/dt"))
+            axis.set(
+                xlim=(0, 1.35), xticks=[0, 0.5, 1], xlabel="probability; beside it, the coefficient"
+            )
+            axis.set_title(f"d{name}/dt")
         axes[0].invert_yaxis()
     return path
 
@@ -133,11 +130,11 @@ def _posterior(path: Path, result: xarray.Dataset) -> Path:
             draws, step = one["draws"].values, -(-one["draws"].size // _MOST_POINTS)
             trace.plot(np.arange(draws.shape[1])[::step], draws.T[::step], lw=0.4)
             title = f"R-hat {one['r_hat'].item():.3f}, {one['effective_size'].item():.0f} effective"
-            trace.set(xlabel="sweep", ylabel=_plain(name), title=title)
+            trace.set(xlabel="sweep", ylabel=name, title=title)
             density.hist(draws.ravel(), 40, density=True)
-            density.set(xlabel=_plain(name), ylabel="density")
+            density.set(xlabel=name, ylabel="density")
             joint.plot(other["draws"].values.ravel()[::step], draws.ravel()[::step], ".", ms=1.5)
-            joint.set(xlabel=_plain(names[place - 1]), ylabel=_plain(name))
+            joint.set(xlabel=names[place - 1], ylabel=name)
             for axis in (density, joint):
                 axis.locator_params(axis="x", nbins=4)
     return path

@@ -44,12 +44,19 @@ def _scores(path: Path, result: xarray.Dataset, kind: str) -> Path:
             axis.axline((x[0], x[0]), slope=1, color="0.3", linewidth=0.8)
             title = f"{name.replace('_', ' ')}: RMSE {scores(truth, mean)['rmse']:.3g}"
             axis.set(xlabel=f"held-out {label}", ylabel="predicted, with 95% interval", title=title)
+            if number:
+                axis.sharey(axes[0])
             if deviation.any():
                 reaches = special.ndtri(0.5 + levels / 2)
                 covered = [np.mean(abs(mean - truth) <= z * deviation) for z in reaches]
                 axes[-1].plot(levels, covered, color=colour)
+        axes[0].autoscale_view()
         axes[-1].plot([0, 1], [0, 1], color="0.3", linewidth=0.8)
-        axes[-1].set(xlabel="stated probability", ylabel="share covered", title="intervals")
+        axes[-1].set(
+            xlabel="stated probability",
+            ylabel="share covered",
+            title="intervals, in the same colours",
+        )
     return path
 
 

@@ -1,11 +1,13 @@
 """The look that all figures share. Nothing here needs a screen or touches pyplot's state."""
 
 import contextlib
+import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
+from matplotlib import ticker
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from PIL import Image
@@ -20,11 +22,16 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.limits": (-3, 4),
-    "legend.frameon": False,
+    "axes.formatter.useoffset": False,
+    "date.converter": "concise",
+    "legend.edgecolor": "none",
+    "legend.framealpha": 0.75,
     "lines.linewidth": 1.4,
     "image.origin": "lower",
     "savefig.dpi": 130,
+    "text.parse_math": False,  # A user's name may hold dollar signs. Write symbols in Unicode.
 }
+_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 @contextlib.contextmanager
@@ -36,15 +43,38 @@ def figure(
     **grid: Any,
 ) -> Iterator[tuple[Figure, list[Any]]]:
     """A figure and its axes in reading order; it is saved when the block ends."""
-    with mpl.rc_context(_STYLE):
+    with mpl.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # Names may be in a script that the font lacks.
         drawing = Figure(figsize=(panel[0] * columns, panel[1] * rows), layout="constrained")
         yield drawing, list(drawing.subplots(rows, columns, squeeze=False, **grid).flat)
-        for axes in drawing.axes:
-            # Over a decade or two, matplotlib labels minor ticks until they overlap.
-            if axes.get_xscale() == "log" and max(axes.get_xlim()) > 10 * min(axes.get_xlim()):
-                axes.tick_params(axis="x", which="minor", labelbottom=False)
+        for axes in [each for outer in drawing.axes for each in (outer, *outer.child_axes)]:
+            for axis in (axes.xaxis, axes.yaxis):
+                if axis.get_scale() == "log":
+                    _label_decades(axis)
         with replacing(path, durable=False) as partial:
             drawing.savefig(partial, format="png", metadata={"format_version": str(FORMAT_VERSION)})
+
+
+def _label_decades(axis: Any) -> None:
+    """Matplotlib's own labels overlap, or are too few, on an axis of a decade or two."""
+    axis.set_minor_formatter(ticker.NullFormatter())
+    if isinstance(axis.get_major_locator(), ticker.FixedLocator):
+        return
+    low, high = sorted(axis.get_view_interval())
+    is_plain = high < 1e3 * low and low >= 1e-3 and high < 1e5
+
+    def label(value: float, _: object) -> str:
+        factor, power = f"{value:.3e}".split("e")
+        decade = f"10{str(int(power)).translate(_RAISED)}"
+        return f"{value:g}" if is_plain else f"{float(factor):g}·{decade}".removeprefix("1·")
+
+    axis.set_major_formatter(ticker.FuncFormatter(label))
+    if high < 7 * low:
+        axis.set_major_locator(ticker.MaxNLocator(4))
+    elif high < 60 * low:
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if is_plain else (1, 3)))
+    elif axis.axis_name == "x":
+        axis.set_major_locator(ticker.LogLocator(numticks=7))
 
 
 def save_animation(

@@ -8,13 +8,14 @@ import xarray
 
 from hpc.jobs.figures import figure
 from hpc.jobs.folder import RESULT
+from hpc.jobs.variables import axis_label
 
 _KINDS = {
-    "phi": ("r (A)", r"$\phi$ (eV)"),
-    "rho": ("r (A)", r"$\rho$"),
+    "phi": ("r (Å)", "φ (eV)"),
+    "rho": ("r (Å)", "\N{GREEK SMALL LETTER RHO}"),
     "U": ("n", "U (eV)"),
-    "f": ("r (A)", "f"),
-    "g": (r"cos $\theta$", "g"),
+    "f": ("r (Å)", "f"),
+    "g": ("cos θ", "g"),
 }
 _MOST_POINTS = 20_000
 
@@ -39,6 +40,10 @@ def draw(folder: Path) -> list[Path]:
     return paths
 
 
+def _label(name: str, array: xarray.DataArray) -> str:
+    return axis_label(name, array.units.replace("A", "Å"))
+
+
 def _splines(path: Path, result: xarray.Dataset) -> None:
     with figure(path, 2, 3) as (_, axes):
         panels = dict(zip(_KINDS, axes, strict=False))
@@ -59,7 +64,7 @@ def _splines(path: Path, result: xarray.Dataset) -> None:
         ]
         depth = max(-pairs.min(), abs(pairs[:, pairs.shape[1] // 3 :]).max(), 1e-3)
         panels["phi"].set_ylim(-1.3 * depth, 3 * depth)
-        axes[5].set(xlabel="r (A)", ylabel=r"$\phi$ (eV)", title="the repulsive core")
+        axes[5].set(xlabel="r (Å)", ylabel="φ (eV)", title="the repulsive core")
 
 
 def _parity(path: Path, result: xarray.Dataset) -> None:
@@ -68,10 +73,11 @@ def _parity(path: Path, result: xarray.Dataset) -> None:
             sets = [each for each in ("", "train_", "test_") if f"{each}{name}_true" in result]
             for prefix in sets:
                 true, ours = (result[prefix + name + end].values.ravel() for end in ("_true", ""))
-                every, units = 1 + len(true) // _MOST_POINTS, result[prefix + name].units
+                every, quantity = 1 + len(true) // _MOST_POINTS, _label(name, result[prefix + name])
                 label = f"{prefix[:-1]} RMSE {np.sqrt(np.nanmean((ours - true) ** 2)):.3g}"
                 axis.plot(true[::every], ours[::every], ".", markersize=3, label=label)
-                axis.set(xlabel=f"labelled {name} ({units})", ylabel="predicted")
+                axis.set(xlabel=f"labelled {quantity}", ylabel=f"predicted {quantity}")
+                axis.locator_params(nbins=5)
             if sets:
                 axis.axline((np.nanmean(true),) * 2, slope=1, color="0.4", linewidth=0.7)
                 axis.legend()
@@ -82,7 +88,7 @@ def _error_bars(path: Path, result: xarray.Dataset) -> None:
     name = "force" if "force_bar" in result else "test_force"
     bars = result[f"{name}_bar"].values.ravel()
     with figure(path, panel=(4.4, 3.3)) as (_, (axis,)):
-        axis.set_xlabel("half-width of a force's 90% interval (eV/A)")
+        axis.set_xlabel("half-width of a force's 90% interval (eV/Å)")
         if f"{name}_true" not in result:
             axis.hist(bars, 50)
             return
@@ -96,7 +102,7 @@ def _error_bars(path: Path, result: xarray.Dataset) -> None:
         quantiles = [(np.median(bars[part]), np.quantile(errors[part], 0.9)) for part in parts]
         axis.plot(*np.transpose(quantiles), "o-", color="C3", label="90% of errors lie below")
         axis.axline((0, 0), slope=1, color="0.4", linewidth=0.7)
-        axis.set(ylabel="error (eV/A)", title=f"{np.mean(errors <= bars):.1%} covered")
+        axis.set(ylabel="error (eV/Å)", title=f"{np.mean(errors <= bars):.1%} covered")
         axis.legend()
 
 
@@ -104,6 +110,7 @@ def _search(path: Path, result: xarray.Dataset) -> None:
     rounds, starts, costs = (result[f"search_{n}"].values for n in ("round", "start", "cost"))
     least = np.array([costs[rounds == each].min() for each in rounds])
     with figure(path) as (_, (axis,)):
+        axis.set_title("a line for each start, until it is dropped")
         for start in np.unique(starts):
             axis.semilogy(rounds[starts == start], (costs / least)[starts == start], ".-")
         axis.set(
@@ -120,8 +127,9 @@ def _front(path: Path, result: xarray.Dataset) -> None:
             axis.semilogy(part.front_microseconds, part.front_error, "o", label=f"{knots:g} knots")
         for point in points.itertuples():
             place = point.front_microseconds, point.front_error
-            axis.annotate(f"{point.front_cutoff:g} A", place, (4, 3), textcoords="offset points")
-        axis.set(xlabel="time of the forces (us/atom)", ylabel="held-out weighted RMSE (eV/A)")
+            axis.annotate(f"{point.front_cutoff:g} Å", place, (4, 3), textcoords="offset points")
+        axis.margins(0.12)
+        axis.set(xlabel="time of the forces (μs/atom)", ylabel="held-out weighted RMSE (eV/Å)")
         axis.legend()
 
 
@@ -135,7 +143,7 @@ def _ranking(path: Path, result: xarray.Dataset) -> None:
 def _equation_of_state(path: Path, result: xarray.Dataset) -> None:
     with figure(path) as (_, (axis,)):
         axis.plot(result["volume"], result["energy"])
-        axis.set(xlabel="volume (A^3/atom)", ylabel="energy (eV/atom)")
+        axis.set(xlabel="volume (Å³/atom)", ylabel="energy (eV/atom)")
 
 
 def _dynamics(path: Path, result: xarray.Dataset) -> None:
@@ -145,4 +153,6 @@ def _dynamics(path: Path, result: xarray.Dataset) -> None:
             series = result[name]
             shown = series.sel(time=slice(0, None)) if name == "total_energy" else series
             axis.plot(shown["time"], shown)
-            axis.set(xlabel="time (ps)", ylabel=f"{name.replace('_', ' ')} ({series.units})")
+            axis.set_ylabel(_label(name, series))
+        for axis in axes[2:]:
+            axis.set_xlabel("time since the thermostat stopped (ps)")

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from matplotlib import colormaps
-from matplotlib.ticker import LogFormatter, NullFormatter
 
 from hpc.io.store import open_file
 from hpc.jobs.figures import SIGNED, figure
 from hpc.jobs.folder import RESULT
+from hpc.jobs.variables import axis_label
 
 _PIXELS, _SHOWN = 512, 4
 
@@ -30,8 +30,7 @@ def draw(folder: Path) -> list[Path]:
 
 
 def _label(array: xr.DataArray) -> str:
-    units = array.attrs.get("units", "1")
-    return str(array.name).replace("_", " ") + ("" if units == "1" else f" ({units})")
+    return axis_label(str(array.name).replace("rmse", "RMSE"), array.attrs.get("units", "1"))
 
 
 def _show(panel: Any, pattern: xr.DataArray) -> None:
@@ -68,7 +67,7 @@ def _modes(path: Path, result: xr.Dataset) -> Path:
                 note = f"frequency {mode['frequency']:.3g}, growth {mode['growth_rate']:.2g}"
             else:
                 note = f"{mode['variance_fraction']:.1%} of the variance"
-            left.set_title(f"{name}, mode {mode['mode'].item()}: {note}", parse_math=False)
+            left.set_title(f"{name}, mode {mode['mode'].item()}: {note}")
             right.plot(result["time"], mode["coordinates"], linewidth=0.9)
             right.set(xlabel=_label(result["time"]), ylabel="coordinate")
     return path
@@ -81,8 +80,6 @@ def _spectrum(path: Path, result: xr.Dataset) -> Path:
         axes[0].loglog(order, values, ".", color="0.6", label="left out")
         axes[0].loglog(order[:rank], values[:rank], "o", markersize=4, label="kept")
         axes[0].set(xlabel="order", ylabel="singular value")
-        for axis in (axes[0].xaxis, axes[0].yaxis):
-            axis.set(major_formatter=LogFormatter(), minor_formatter=NullFormatter())
         axes[0].legend()
         if dynamic:
             circle, rates = axes[1:]
@@ -96,6 +93,7 @@ def _spectrum(path: Path, result: xr.Dataset) -> Path:
             size = np.hypot(result["coordinates"], result["coordinates_imaginary"]).mean(axis=0)
             rates.axhline(0, color="0.7")
             rates.scatter(result["frequency"], result["growth_rate"], 5 + 80 * size / size.max())
+            rates.set_title("dots are sized by amplitude")
             rates.set(xlabel=_label(result["frequency"]), ylabel=_label(result["growth_rate"]))
     return path
 
@@ -121,6 +119,6 @@ def _skill(path: Path, result: xr.Dataset) -> Path:
         for colour, each in zip(("C2", "C3"), forecasts, strict=False):
             course.plot(times, each, colour, linewidth=1, label=each["forecaster"].item())
         course.set(xlabel=_label(result["time"]), ylabel="index" if indexed else "first coordinate")
-        course.set_title(f"forecasts at a lead of {halfway['lead'].item():g}")
-        course.legend(ncols=3)
+        course.set_title(f"forecasts at a lead of {halfway['lead'].item():g}", loc="left")
+        course.legend(ncols=3, loc="lower right", bbox_to_anchor=(1, 0.97), columnspacing=1)
     return path

@@ -78,16 +78,16 @@ def _series(path: Path, result: Data) -> Path:
         scale = "log" if result["energy"].any() else "linear"
         energy.set(xlabel=_label("time"), ylabel=_label("energy"), yscale=scale)
         _lines(budget, time, {name: result[name] for name in _SOURCES})
-        budget.set(xlabel=_label("time"), ylabel="gain of energy (U^3/lambda)")
+        budget.set(xlabel=_label("time"), ylabel="gain of energy (U³/λ)")
         limit, thin = abs(wind).max() or 1.0, math.ceil(len(time) / _PIXELS)
         box = 0, time[-1] or 1.0, 0, y[1] + y[-1]
         look = {"cmap": SIGNED, "vmin": -limit, "vmax": limit, "aspect": "auto"}
         drawing.colorbar(jets.imshow(wind[::thin].T, extent=box, **look), ax=jets)
         jets.set(title="zonal-mean barotropic wind (U)", xlabel=_label("time"), ylabel=_label("y"))
         if result["profile_samples"]:
-            profile.plot(result["profile_u1"] + 0.5, y, label="upper")
-            profile.plot(result["profile_u2"] - 0.5, y, label="lower")
-            profile.legend()
+            profile.plot(result["profile_u1"] + 0.5, y, label="upper layer")
+            profile.plot(result["profile_u2"] - 0.5, y, label="lower layer")
+            profile.legend(loc="lower center", bbox_to_anchor=(0.5, 0.98), ncols=2)
         profile.set(xlabel="mean zonal wind (U)", ylabel=_label("y"))
     return path
 
@@ -103,8 +103,10 @@ def _spectra(path: Path, result: Data) -> Path:
         energy.set(ylabel="energy per unit wavenumber")
         _lines(budget, k, {name: result[f"spectrum_{name}"] * k / k[0] for name in terms})
         budget.set(ylabel="gain of energy per unit log wavenumber")
-        rates = result["linear_growth_rate"], result["saturated_growth_rate"]
-        _lines(growth, k, dict(zip(("unsaturated", "saturated"), rates, strict=True)))
+        rates = {"unsaturated": result["linear_growth_rate"]}
+        if not np.array_equal(result["saturated_growth_rate"], rates["unsaturated"]):
+            rates["saturated"] = result["saturated_growth_rate"]
+        _lines(growth, k, rates)
         growth.set(ylabel=_label("linear_growth_rate"))
         for panel in (energy, budget, growth):
             panel.set(xlabel=_label("wavenumber"), xscale="log")

@@ -1,10 +1,8 @@
 """Figures of the jobs on the sphere."""
 
-import warnings
 from pathlib import Path
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
 import xarray
 from matplotlib.colors import PowerNorm
@@ -32,19 +30,17 @@ def draw(folder: Path) -> list[Path]:
         ("predicted", "lightning", _lightning),
     ]
     paths = []
-    with warnings.catch_warnings(), mpl.rc_context({"date.converter": "concise"}):
-        warnings.filterwarnings("ignore", "Glyph")  # Names may be in a script that the font lacks.
-        for needed, name, drawing in drawings:
-            if needed in result:
-                drawing(path := folder / f"{name}.png", result)
-                paths.append(path)
+    for needed, name, drawing in drawings:
+        if needed in result:
+            drawing(path := folder / f"{name}.png", result)
+            paths.append(path)
     return paths
 
 
 def _mapped(axis: Any, values: xarray.DataArray, label: str, **style: Any) -> None:
     lon, lat = values["lon"].values, values["lat"].values
     image = axis.pcolormesh(lon, lat, values.values, **{"cmap": POSITIVE, **style})
-    axis.figure.colorbar(image, ax=axis, shrink=0.7, label=_literal(label))
+    axis.figure.colorbar(image, ax=axis, shrink=0.7, label=label)
     frame(axis, lon, lat)
 
 
@@ -61,7 +57,7 @@ def _field(path: Path, result: xarray.Dataset) -> None:
 def _wind(path: Path, result: xarray.Dataset) -> None:
     with figure(path, panel=_MAP) as (_, (axis,)):
         u, v = result["u"][0], result["v"][0]
-        _mapped(axis, (u**2 + v**2) ** 0.5, "speed (m/s)", cmap="YlGn", vmin=0, alpha=0.6)
+        _mapped(axis, (u**2 + v**2) ** 0.5, "speed (m/s)", cmap="YlGn", vmin=0, alpha=0.45)
         every = slice(None, None, max(1, max(u.shape) // _ARROWS))
         arrows = u[every, every], v[every, every]
         axis.quiver(arrows[0]["lon"], arrows[0]["lat"], *arrows, color="0.15", width=0.002)
@@ -70,7 +66,8 @@ def _wind(path: Path, result: xarray.Dataset) -> None:
             axis.plot(lon[0], lat[0], "o", color="tab:red", markersize=3)
             lon[1:][abs(np.diff(lon, axis=0)) > 180] = np.nan
             axis.plot(lon, lat, color="tab:red")
-        axis.set_title(f"The wind{_when(u['wind_time'])}")
+        paths = " and paths from the red dots" * ("path_lon" in result)
+        axis.set_title(f"The wind{paths}{_when(u['wind_time'])}")
 
 
 def _tuning(path: Path, result: xarray.Dataset) -> None:
@@ -91,7 +88,7 @@ def _forecasts(path: Path, result: xarray.Dataset) -> None:
     with figure(path, 1, 2, (4.8, 3), width_ratios=[2, 1]) as (_, (series, skill)):
         city = result.isel(lead=0, station=result["observed"].sum("time").values.argmax())
         series.fill_between(city["time"], city["lower"], city["upper"], alpha=0.25, linewidth=0)
-        series.plot(city["time"], city["forecast"], label="one step ahead")
+        series.plot(city["time"], city["forecast"], label="one step ahead, with its interval")
         _reports(series, city, city["station"].item())
         series.legend()
         skill.plot(result["lead"], result["rmse"], "o-", label=result.attrs["form"])
@@ -118,7 +115,9 @@ def _inconsistency(path: Path, result: xarray.Dataset) -> None:
         for axis, place in zip(axes, order, strict=False):
             city = result.isel(station=place)
             axis.plot(city["time"], city["implied"], label="implied by neighbours and wind")
-            _reports(axis, city, f"{city['station'].item()}: {city['inconsistency'].item():.1f}")
+            _reports(
+                axis, city, f"{city['station'].item()}: score {city['inconsistency'].item():.1f}"
+            )
         drawing.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
         drawing.suptitle("The most inconsistent stations. A disagreement does not show its cause.")
 
@@ -138,13 +137,8 @@ def _lightning(path: Path, result: xarray.Dataset) -> None:
 
 def _reports(axis: Any, city: xarray.Dataset, title: str) -> None:
     axis.plot(city["time"], city["observed"], ".", color="black", markersize=3, label="reported")
-    axis.set(title=_literal(title), ylabel=_literal(city["observed"].attrs["long_name"]))
+    axis.set(title=title, ylabel=city["observed"].attrs["long_name"])
 
 
 def _when(time: xarray.DataArray) -> str:
     return f", {str(time.values)[:16].replace('T', ' ')}" if time.dtype.kind == "M" else ""
-
-
-def _literal(text: str) -> str:
-    """Matplotlib would read what stands between dollar signs as mathematics."""
-    return text.replace("$", r"\$")

@@ -31,7 +31,7 @@ def frame(axis: Any, lon: Floats, lat: Floats, margin: float = 0.0) -> None:
     """Make a map of the region of these places, whose longitudes have no seam."""
     east, north = coastlines().T
     for turn in (-360, 0, 360):
-        axis.plot(east + turn, north, color="0.55", linewidth=0.7)
+        axis.plot(east + turn, north, color="0.4", linewidth=0.7)
     pad = margin * max(np.ptp(lon), np.ptp(lat), 0.1)
     axis.set_xlim(lon.min() - pad, lon.max() + pad)
     axis.set_ylim(max(lat.min() - pad, -90), min(lat.max() + pad, 90))

@@ -3,7 +3,7 @@
 import math
 from pathlib import Path
 
-from matplotlib.ticker import LogLocator, NullFormatter
+import numpy as np
 
 from hpc.jobs.figures import figure
 from hpc.spinice.lattice import PAULING_ENTROPY
@@ -38,11 +38,13 @@ def _thermodynamics(path: Path, result: Result) -> Path:
             panel.set(xscale="log", ylabel=result.label(name))
         for panel in axes[3:]:
             panel.set(xlabel=result.label("temperature"))
-            panel.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-            panel.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
         for level, name in ((PAULING_ENTROPY, "Pauling"), (math.log(2), "ln 2")):
             axes[1].axhline(level, color="grey", linestyle=":")
-            axes[1].annotate(name, (0.02, level), xycoords=("axes fraction", "data"), va="bottom")
+            place = {"xycoords": ("axes fraction", "data"), "va": "bottom", "ha": "right"}
+            axes[1].annotate(name, (0.98, level + 0.01), **place)
+        if np.isnan(result["entropy"]).all():
+            note = "not known: that needs\nhigher temperatures"
+            axes[1].annotate(note, (0.5, 0.55), xycoords="axes fraction", ha="center")
         axes[1].set_ylim(-0.02, 0.76)
         axes[5].set(yscale="log")
         if len(result["field"]) > 1:

@@ -4,14 +4,14 @@ import json
 from pathlib import Path
 
 import numpy as np
-from matplotlib.ticker import NullFormatter
 
 from hpc.jobs.figures import figure
 from hpc.spinice.noise import Activation
 from hpc.spinice.results import Result
 
 _MOST_POINTS = 4000
-_TRACKS_SHOWN = 8
+_TRACKS_SHOWN, _FEWEST_SURVIVORS = 8, 5
+_BESIDE = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
 
 
 def draw(folder: Path) -> list[Path]:
@@ -40,15 +40,15 @@ def _series(path: Path, result: Result) -> Path:
         if result["monopole_density"].any():
             axes[1].plot(result["time"][shown], result["double_monopole_density"][shown], lw=0.9)
             axes[1].set_yscale("log", nonpositive="mask")
-            axes[1].legend(["single", "double"], ncols=2, loc="upper right")
-        axes[2].legend(["x", "y", "z"], ncols=3, loc="upper right")
+            axes[1].legend(["single", "double"], **_BESIDE)
+        axes[2].legend(["x", "y", "z"], **_BESIDE)
         axes[-1].set(xlabel=result.label("time"))
     return path
 
 
 def _noise(path: Path, result: Result) -> Path:
     frequency = result["frequency"]
-    with figure(path, 1, 3) as (_, (decay, spectrum, response)):
+    with figure(path, 1, 3, (4.2, 3.4)) as (_, (decay, spectrum, response)):
         for stage, look in result.curves("temperature"):
             decay.semilogx(result["lag"][1:], result["autocorrelation"][stage, 1:], **look)
             colour = look["color"]
@@ -67,7 +67,7 @@ def _noise(path: Path, result: Result) -> Path:
         spectrum.legend(title="relaxation time, exponent", fontsize=7, title_fontsize=7)
         response.set(xlabel=result.label("frequency"), ylabel=result.label("susceptibility"))
         response.set(xscale="log", xlim=frequency[[0, -1]])
-        response.legend([r"$\chi'$", r"$\chi''$"])
+        response.legend(["real part", "imaginary part"])
     return path
 
 
@@ -80,10 +80,11 @@ def _relaxation(path: Path, result: Result) -> Path:
         for name, values in json.loads(result.attributes["laws"]).items():
             law = Activation(**values)
             label = f"{name.replace('_', '-').title()}: barrier {law.barrier:.3g}"
-            label += f", $T_0$ = {law.freezing:.3g}" * bool(law.freezing)
+            label += f", T₀ = {law.freezing:.3g}" * bool(law.freezing)
             axes.plot(1 / smooth, law(smooth), "--" if law.freezing else "-", label=label)
             axes.legend()
-        axes.set(xlabel=f"1/{result.label('temperature')}", ylabel=result.label("relaxation_time"))
+        inverse = "inverse " + result.label("temperature").replace("(", "(1/")
+        axes.set(xlabel=inverse, ylabel=result.label("relaxation_time"))
         axes.set(yscale="log")
     return path
 
@@ -109,7 +110,10 @@ def _tracks(path: Path, result: Result) -> Path:
             paths.plot(*(track - track[0]).T[:2], ".-", linewidth=0.8, markevery=[-1])
         paths.set(xlabel="x (a)", ylabel="y (a)", title="longest-lived monopoles")
         paths.set_aspect("equal", "datalim")
-        age = result["age"][1:]
+        # Means over the last few survivors are noise.
+        survivors = result["survivors"]
+        enough = survivors[1:] >= min(_FEWEST_SURVIVORS, survivors[1:].max())
+        age = np.where(enough, result["age"][1:], np.nan)
         for name, label in (
             ("mean_square_displacement", "all"),
             ("trapped_displacement", "trapped"),
@@ -119,10 +123,8 @@ def _tracks(path: Path, result: Result) -> Path:
         spread.set(xlabel=result.label("age"), ylabel=result.label("mean_square_displacement"))
         spread.legend()
         trapped.semilogx(age, result["trapped_fraction"][1:], label="trapped, of the survivors")
-        surviving = result["survivors"] / np.cumsum((ages == 0).sum(axis=1))[::-1].clip(min=1)
+        surviving = survivors / np.cumsum((ages == 0).sum(axis=1))[::-1].clip(min=1)
         trapped.semilogx(age, surviving[1:], label="surviving")
         trapped.set(xlabel=result.label("age"), ylabel="share", ylim=(0, 1.02))
         trapped.legend()
-        for panel in (spread, trapped):
-            panel.xaxis.set_minor_formatter(NullFormatter())
     return path

@@ -46,7 +46,6 @@ def draw(folder: Path) -> list[Path]:
                 axis.set_xscale("log")
                 if place.nunique() <= _MOST_TICKS:
                     axis.set_xticks(place.unique(), [f"{value:.3g}" for value in place.unique()])
-                axis.tick_params(axis="x", which="minor", labelbottom=False)
             axis.update_datalim([(place.min(), 0), (place.max(), 0)], updatey=False)
         for axis in axes[len(shown) :]:
             axis.remove()
@@ -69,4 +68,4 @@ def _positions(values: pd.Series) -> tuple[pd.Series, list[str]]:
 
 
 def _spell(value: Any) -> str:
-    return f"{value:g}" if isinstance(value, float) else str(value)[-24:].replace("$", r"\$")
+    return f"{value:g}" if isinstance(value, float) else str(value)[-24:]
