@@ -5,12 +5,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from hpc.aerosol.bins import Bins
 from hpc.aerosol.case import MOST_DETAILED_BINS, Scans
 from hpc.aerosol.kernels import Values
 from hpc.aerosol.runs import Runs
 from hpc.aerosol.scenario import SMALLEST
+from hpc.io.dates import to_dates
+from hpc.io.spelling import SpellingError, decimal_mark, to_numbers
 from hpc.io.tables import Table, read_table
 from hpc.runtime.errors import InputError
 
@@ -31,17 +34,18 @@ def read_scans(path: Path, layout: Scans) -> Measured:
     """Diameters may rise or fall. Scans are in order of time, `layout.step` apart."""
     if layout.step is None:
         raise InputError(f"{path} is read as a table of scans, so scans.step is needed.")
-    table = read_table(path, layout.format)
-    first, *scans = table.names
+    table = read_table(path, layout.format, ["diameter"])
+    first = table.first_of("diam", r"^dp?\b")
+    scans = [name for name in table.names if name != first and not table.is_words(name)]
     if len(scans) < _FEWEST_SCANS or not 2 <= len(table) <= MOST_DETAILED_BINS:
         raise InputError(
             f"{path} has {len(table)} rows and {len(scans)} scans. It needs a row for each of 2 to "
             f"{MOST_DETAILED_BINS} diameters, and columns for {_FEWEST_SCANS} or more scans."
         )
-    _check_header(table, layout.step)
+    _check_header(table, scans, layout.step)
     diameters = table.numbers(first) * _METRES[layout.diameter_unit]
     values = np.array([table.numbers(name) for name in scans])
-    _check_cells(table, diameters, values)
+    _check_cells(table, scans, diameters, values)
     order = np.argsort(diameters)
     bins = Bins.around(diameters[order])
     widths = {"dN/dlnD": 1.0, "dN/dlog10D": 1 / math.log(10)}
@@ -52,20 +56,27 @@ def read_scans(path: Path, layout: Scans) -> Measured:
     return Measured(Runs.of_numbers(bins, layout.step, number, layout.temperature), table.report())
 
 
-def _check_header(table: Table, step: float) -> None:
+def _check_header(table: Table, scans: list[str], step: float) -> None:
     """If the columns are named by their times, those must be evenly spaced."""
+    names = pd.Series(scans)
     try:
-        gaps = np.diff([float(name.replace(",", ".")) for name in table.names[1:]])
-    except ValueError:
-        return
+        times = to_numbers(names, decimal_mark(scans, True))
+    except SpellingError:
+        try:
+            times = to_dates(names, table.format.date_order).astype("datetime64[s]").astype(float)
+        except SpellingError:
+            return
+    gaps = np.diff(times)
+    if np.median(gaps) < 0:
+        raise InputError(f"{table.path}: the scans go back in time. Put the earliest first.")
     if len(uneven := np.flatnonzero(~(np.abs(gaps - np.median(gaps)) < 0.1 * np.median(gaps)))):
         raise InputError(
-            f"{table.path}: the scans {' and '.join(table.names[uneven[0] + 1 :][:2])} "
+            f"{table.path}: the scans {' and '.join(scans[uneven[0] :][:2])} "
             f"are not as far apart as the others. All must follow at scans.step = {step:g} s."
         )
 
 
-def _check_cells(table: Table, diameters: Values, values: Values) -> None:
+def _check_cells(table: Table, scans: list[str], diameters: Values, values: Values) -> None:
     rows = table.cells.index
     for row in np.flatnonzero(np.isnan(diameters))[:1]:
         raise InputError(f"{table.path}, row {rows[row]}: the diameter is missing.")
@@ -81,11 +92,10 @@ def _check_cells(table: Table, diameters: Values, values: Values) -> None:
     for scan, row in np.argwhere(~((values >= 0) & np.isfinite(values)))[:1]:
         fault = "is negative" if values[scan, row] < 0 else "is missing"
         raise InputError(
-            f"{table.path}, row {rows[row]}, column {table.names[scan + 1]}: "
-            f"the concentration {fault}."
+            f"{table.path}, row {rows[row]}, column {scans[scan]}: the concentration {fault}."
         )
     for scan in np.flatnonzero(~values.any(axis=1))[:1]:
-        raise InputError(f"{table.path}, column {table.names[scan + 1]}: the scan is all zeros.")
+        raise InputError(f"{table.path}, column {scans[scan]}: the scan is all zeros.")
 
 
 def split(run: Runs, training_share: float) -> tuple[Runs, Runs]:

@@ -1,6 +1,7 @@
 """The coalescent's observed statistics, from ms output or an alignment in FASTA."""
 
 import gzip
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,13 +27,14 @@ class Sample:
 def read_sequences(path: Path, outgroup: str | None = None) -> Sample | None:
     """The sample in an ms or FASTA file; None if the file is neither."""
     try:
-        with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
-            data = file.read(_LARGEST_FILE + 1)
-    except (OSError, EOFError) as error:
+        size = path.stat().st_size
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+            data = file.read(_LARGEST_FILE + 1) if size <= _LARGEST_FILE else b""
+    except (OSError, EOFError, zlib.error) as error:
         raise InputError(
             f"{path} cannot be read: {getattr(error, 'strerror', 0) or error}."
         ) from None
-    if len(data) > _LARGEST_FILE:
+    if max(size, len(data)) > _LARGEST_FILE:
         raise InputError(
             f"{path} holds over {_LARGEST_FILE >> 30} GiB. Give its statistics instead."
         )
@@ -77,6 +79,8 @@ def _from_fasta(path: Path, lines: list[str], outgroup: str | None) -> Sample:
             f"{path}: {odd[0][0]} has {len(odd[0][1])} sites and {names[0]} has {len(rows[0])}. "
             "Align the sequences first."
         )
+    if not rows[0]:
+        raise InputError(f"{path} has names but no sequences.")
     bases = _matrix([row.upper().replace("U", "T") for row in rows])
     bases = np.where(bases == ord("."), bases[0], bases)  # A dot stands for the first one's base.
     is_outgroup = np.array([outgroup in (name, *name.split()[:1]) for name in names])

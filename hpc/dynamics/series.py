@@ -10,7 +10,8 @@ import pandas as pd
 
 from hpc.dynamics.case import SeriesCase
 from hpc.dynamics.record import Floats, Record
-from hpc.io import spelling
+from hpc.io.dates import to_dates
+from hpc.io.spelling import plain_name
 from hpc.io.store import Variable, open_file
 from hpc.io.tables import Table, read_table, write_table
 from hpc.jobs.folder import RESULT
@@ -37,7 +38,7 @@ class Series:
         try:
             if self.origin is None:
                 return float(value)
-            date = spelling.to_dates(pd.Series([str(value)]), None)[0]
+            date = to_dates(pd.Series([str(value)]))[0]
             if np.isnat(date):
                 raise ValueError
             return float((date - self.origin) / _DAY)
@@ -69,19 +70,23 @@ def read_series(
     table = read_table(case.data, case.format, [*named, *case.variables, *_TIME_NAMES])
     time = case.time or next((name for name in _TIME_NAMES if name in table), table.names[0])
     table = table.complete(time, *[split] if split else [])
-    taken = [_plain(name) for name in (time, *named[bool(case.time) :])]
+    taken = [plain_name(name) for name in (time, *named[bool(case.time) :])]
+    if table.has_split_dates and taken[0] in ("date", "time"):
+        table, taken[:1] = table.complete("date", "time"), ["date", "time"]
     variables = case.variables or tuple(
-        name for name in table.names if _plain(name) not in taken and table.is_numeric(name)
+        name for name in table.names if plain_name(name) not in taken and table.is_numeric(name)
     )
     if not variables:
         raise InputError(f"{case.data} has no column of numbers beside the time, {time}.")
-    if len({*taken, *map(_plain, variables)}) < len(taken) + len(variables):
+    if len({*taken, *map(plain_name, variables)}) < len(taken) + len(variables):
         raise InputError(f"A column is used twice among {', '.join([*taken, *variables]):.300}.")
     if report := table.report():
         run.say(report)
     run.say(f"Time: {time}. Variables: {', '.join(variables):.300}.")
     times, origin = _times(table, time)
     values = np.array([table.numbers(name) for name in (*variables, *forcing)]).T
+    for place in np.flatnonzero(np.isinf(times) | np.isinf(values).any(1))[:1]:
+        raise InputError(f"{case.data}, row {table.cells.index[place]}: a value is infinite.")
     frame = pd.DataFrame(np.c_[times, values])
     frame.index = pd.Index(table.text(split) if split else [""] * len(table))
     records = {}
@@ -114,14 +119,8 @@ def synthetic_series(run: Run, variables: Sequence[str], records: Sequence[Recor
     return Series(tuple(variables), {str(n): record for n, record in enumerate(records, 1)})
 
 
-def _plain(name: str) -> str:
-    return " ".join(name.casefold().split())
-
-
 def _times(table: Table, name: str) -> tuple[Floats, np.datetime64 | None]:
-    # Numbers like 20240131 are dates, which as numbers would jump at the end of each month.
-    compact = pd.Series(table.text(name)).str.fullmatch(r"(19|20)\d\d(0\d|1[012])[0-3]\d").all()
-    if table.is_numeric(name) and not compact:
+    if not table.is_dated(name):
         return table.numbers(name), None
     dates = table.dates(name)
     origin = dates.min().astype("datetime64[D]")

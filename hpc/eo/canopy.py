@@ -73,9 +73,10 @@ class Bands:
 
     @classmethod
     def read(cls, path: Path | str, format: Format | None = None) -> Self:
-        """From a table: wavelengths in nm or um first, then a column of responses for each band."""
+        """From a table: wavelengths in nm or um, and a column of responses for each band."""
         table = read_table(Path(path), format)
-        first, *names = table.names
+        first = table.first_of("wavelength", "lambda", r"(?<![a-z])wl\b")
+        names = [name for name in table.names if name != first and not table.is_words(name)]
         table = table.complete(first)
         wavelengths = table.numbers(first)
         order = np.argsort(wavelengths)
@@ -86,12 +87,14 @@ class Bands:
             )
         weights = []
         for name in names:
-            response = np.nan_to_num(table.numbers(name))[order].clip(0)
+            response = np.nan_to_num(table.numbers(name), posinf=np.inf)[order].clip(0)
+            if not 0 < response.max() < np.inf:
+                raise InputError(f"{path}: the band {name} has no response, or an infinite one.")
             weight = np.interp(WAVELENGTHS, nanometres, response, left=0, right=0)
             if not weight.sum() > 0.98 * np.trapezoid(response, nanometres):
                 raise InputError(
                     f"{path}: the band {name} does not lie within PROSAIL's 400 to 2500 nm. The "
-                    f"first column, {first}, is taken for the wavelength."
+                    f"column {first} is taken for the wavelength."
                 )
             weights.append(weight / weight.sum())
         return cls(tuple(names), np.array(weights))

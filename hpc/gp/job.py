@@ -9,7 +9,7 @@ from hpc.runtime.lazy import Deferred
 
 WORKING_BYTES = 5 * 10**8
 """torch, and the matrices of an exact process of 2,000 rows."""
-BYTES_A_TABLE_BYTE = 8
+BYTES_A_TABLE_BYTE = 14
 """A table is held as text while it is read."""
 
 

@@ -1,13 +1,16 @@
 """A table file as a grid of text cells, before anything is known of headers or numbers."""
 
+import contextlib
 import csv
 import gzip
 import io
+import itertools
 import re
+import statistics
 import zipfile
 import zlib
-from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -21,34 +24,70 @@ _ONE_NUMBER = re.compile(r"[-+]?[\d.]+(,\d+)*(\.\d+)?([eE][-+]?\d+)?")
 _DECLARATION = re.compile(r'"?sep=(.)"?[,;]*\n')
 
 
-def read_cells(path: Path, format: Format) -> tuple[pd.DataFrame, str]:
-    """The trimmed cells, indexed by row number from 1, and the separator between them."""
+class Grid(NamedTuple):
+    """The rows that hold anything."""
+
+    cells: pd.DataFrame
+    """Trimmed text, indexed by row number from 1. Short rows are filled with empty cells."""
+    separator: str
+    """Empty for a workbook."""
+    is_cut: bool
+    """Whether the last line breaks off, with fewer cells than the two before it."""
+
+
+def read_cells(path: Path, format: Format) -> Grid:
+    """A text file's or a workbook's cells."""
+    separator, is_cut = "", False
     try:
         if path.suffix.lower() in (".xlsx", ".xlsm"):
-            cells, separator = _from_workbook(path, format), ""
+            rows = _from_workbook(path, format)
         else:
-            cells, separator = _from_text(path, format)
+            text, separator = _from_text(path, format)
+            rows, is_ended = _split(path, text, separator), text.endswith("\n")
+            is_cut = not is_ended and len(rows) > 2 and len(rows[-1]) < min(map(len, rows[-3:-1]))
     except (OSError, EOFError, zlib.error, zipfile.BadZipFile) as error:
         raise InputError(
             f"{path} cannot be read: {getattr(error, 'strerror', 0) or error}."
         ) from None
-    cells.index += 1
-    return cells.apply(lambda column: column.str.strip()), separator
+    # A table that was pasted from a web page may still have its fences.
+    kept = [n for n, row in enumerate(rows, 1) if any(row) and not row[0].startswith("```")]
+    width = max((len(rows[number - 1]) for number in kept), default=0)
+    if width * len(kept) > LARGEST_FILE:
+        raise InputError(f"{path} has a row of {width} cells. Is format.separator needed?")
+    columns = itertools.zip_longest(*(rows[number - 1] for number in kept), fillvalue="")
+    return Grid(pd.DataFrame(dict(enumerate(columns)), kept, dtype=object), separator, is_cut)
 
 
-def _from_workbook(path: Path, format: Format) -> pd.DataFrame:
+def _from_workbook(path: Path, format: Format) -> list[tuple[str, ...]]:
+    """Through openpyxl itself: pandas would turn #DIV/0! into a missing value."""
+    import openpyxl
+
     with zipfile.ZipFile(path) as archive:
         _check_size(path, sum(member.file_size for member in archive.infolist()))
-    sheets = pd.read_excel(path, None, header=None, dtype=str, na_filter=False, engine="openpyxl")
-    filled = [name for name, sheet in sheets.items() if not sheet.empty]
-    wanted = format.sheet or (filled[0] if len(filled) == 1 else None)
-    if wanted not in filled:
-        names = ", ".join(filled) or "none"
-        raise InputError(f"{path} has these sheets with data: {names}. Name one in format.sheet.")
-    return sheets[wanted]
+        if "xl/workbook.xml" not in archive.namelist():
+            raise InputError(f"{path} is not a workbook. Save it again as xlsx or as CSV.")
+    with contextlib.closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
+        for sheet in book.worksheets:
+            sheet.reset_dimensions()  # Some programs state them wrongly.
+        filled = {
+            sheet.title: sheet
+            for sheet in book.worksheets
+            if any(value is not None for row in sheet.values for value in row)
+        }
+        wanted = format.sheet or (next(iter(filled)) if len(filled) == 1 else None)
+        if wanted not in filled:
+            names = ", ".join(filled) or "none"
+            raise InputError(
+                f"{path} has these sheets with data: {names}. Name one in format.sheet."
+            )
+        return [
+            tuple("" if value is None else str(value).strip() for value in row)
+            for row in filled[wanted].values
+        ]
 
 
-def _from_text(path: Path, format: Format) -> tuple[pd.DataFrame, str]:
+def _from_text(path: Path, format: Format) -> tuple[str, str]:
+    """The text and its separator."""
     zipped = path.suffix.lower() == ".gz"
     _check_size(path, path.stat().st_size)
     try:
@@ -67,18 +106,17 @@ def _from_text(path: Path, format: Format) -> tuple[pd.DataFrame, str]:
     separator = format.separator
     if declared := _DECLARATION.match(text):
         separator, text = separator or declared[1], text[declared.end() - 1 :]
-    separator = separator or _find_separator(path, text, format)
+    return text, separator or _find_separator(path, text, format)
+
+
+def _split(path: Path, text: str, separator: str) -> list[tuple[str, ...]]:
     if separator == " ":
         text = re.sub(r"(?m)^ *#? +| +$", "", text.replace("\t", " "))
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     try:
-        rows = list(reader)
+        return [tuple(map(str.strip, row)) for row in reader]
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: a quote is amiss ({error}).") from None
-    width = max(map(len, rows), default=0)
-    if width * len(rows) > LARGEST_FILE:
-        raise InputError(f"{path} has a row of {width} cells. Is format.separator needed?")
-    return pd.DataFrame([row + [""] * (width - len(row)) for row in rows], dtype=object), separator
 
 
 def _find_separator(path: Path, text: str, format: Format) -> str:
@@ -96,18 +134,30 @@ def _find_separator(path: Path, text: str, format: Format) -> str:
                 f'{path}: {numeric[0]} may be one number or two. Set format.decimal = "," for '
                 'one, or format.separator = "," for two.'
             )
+    chosen, evenly_cut = "", set[int]()
     for separator in _SEPARATORS:
-        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        widths = Counter(map(len, rows))
-        del widths[1]
-        if widths and (2 * max(widths.values()) > len(lines) or _ends_evenly(lines, separator)):
-            return separator
+        widths = [_width(line, separator) for line in lines]
+        usual = statistics.mode([width for width in widths if width > 1] or [0])
+        cut = {place for place, width in enumerate(widths) if width == usual}
+        fits = cut and (2 * len(cut) > len(lines) or _ends_evenly(lines, separator))
+        # A character that stands within a cell of each row leaves the header whole.
+        if fits and cut > evenly_cut and not (chosen and separator == " "):
+            chosen, evenly_cut = separator, cut
+    if chosen:
+        return chosen
     return "," if sum("," in line for line in lines) * 2 > len(lines) else ";"
+
+
+def _width(line: str, separator: str) -> int:
+    try:
+        return len(next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
+    except csv.Error:  # A very wide row is too long to be one cell.
+        return 1
 
 
 def _ends_evenly(lines: list[str], separator: str) -> bool:
     """For a short table under a long title."""
-    widths = {len(row) for row in csv.reader(lines[-2:], delimiter=separator)}
+    widths = {_width(line, separator) for line in lines[-2:]}
     return separator != " " and len(widths) == 1 and widths != {1}
 
 

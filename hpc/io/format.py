@@ -20,5 +20,7 @@ class Format(BaseModel):
     """The row that names the columns, counted from 1; 0 if there is none."""
     sheet: str | None = None
     """The sheet of a workbook."""
-    date_order: Literal["dmy", "mdy"] | None = None
-    """Whether 01/02/2024 is the first of February or the second of January."""
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    """The order of day, month and year in dates like 01/02/24."""
+    missing: tuple[float | str, ...] | None = None
+    """Further marks of a missing value, like [-9999, "n.d."]; [] says that -9999 is a value."""

@@ -6,16 +6,18 @@ Opening a file reads its header alone. Every failure is an `InputError` that nam
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Self, TypeAlias
 
 import h5py
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import DTypeLike, NDArray
 
+from hpc.io.calendars import decode_times
 from hpc.runtime.errors import InputError
 
 Axis: TypeAlias = Literal["time", "latitude", "longitude"]
@@ -25,10 +27,14 @@ _NAMES: dict[Axis, str] = {
     "longitude": r"lons?|long|longitudes?|nav_lon|xlong",
 }
 _UNITS: dict[Axis, str] = {
-    "time": r"\w+ since .*",
+    "time": r"\w+ since .*|day as %y%m%d.*",
     "latitude": r"degrees?[_ ]?n(orth)?",
     "longitude": r"degrees?[_ ]?e(ast)?",
 }
+_SUFFIXES = (".nc", ".nc3", ".nc4", ".cdf", ".netcdf", ".h5", ".hdf5")
+_CLASSIC = (b"CDF\1", b"CDF\2")
+UNNAMED = "phony_dim"
+"""How the dimensions of plain HDF5 begin."""
 _UNWRITTEN = 9.9e36
 """NetCDF fills floats that were never written with 9.97e36, and says so in no attribute."""
 
@@ -66,14 +72,7 @@ class Field:
         candidates: list[xr.DataArray] = list(self.array.coords.values())
         candidates.sort(key=lambda each: each.name not in self.dims)
         candidates += [self.array[name] for name in self.dims if name not in self.array.coords]
-        for candidate in candidates:
-            if (
-                candidate.attrs.get("standard_name") == axis
-                or re.fullmatch(_UNITS[axis], _plain(candidate.attrs.get("units", "")))
-                or re.fullmatch(_NAMES[axis], _plain(candidate.name))
-            ):
-                return candidate
-        return None
+        return next((each for each in candidates if _is_axis(each, axis)), None)
 
     def dimension(self, axis: Axis) -> str | None:
         """The dimension along which that coordinate runs, if it runs along exactly one."""
@@ -86,6 +85,8 @@ class Field:
         if found.name not in self.array.coords:
             raise InputError(f"{self.path} gives no values for its dimension {found.name}.")
         values = np.asarray(found, np.float64)
+        if _plain(found.attrs.get("units", "")).startswith("rad"):
+            values = np.degrees(values)
         if np.any(abs(values) > (90.001 if axis == "latitude" else 720)):
             raise InputError(f"{self.path}: {found.name} is not a {axis} in degrees.")
         return values
@@ -95,13 +96,7 @@ class Field:
         found = self._needed("time")
         units, values = str(found.attrs.get("units", "")).strip(), np.atleast_1d(found)
         with _explained(self.path, f"has times that cannot be read as '{units}'"):
-            if values.dtype.kind in "SUO":
-                return values.astype(str).astype("datetime64[s]")
-            if np.isnan(values).any():
-                raise ValueError("some are missing")
-            if " since " not in units.lower():
-                return values.astype(np.float64)
-            return _dates(values, units, _plain(found.attrs.get("calendar", "standard")))
+            return decode_times(values, units, _plain(found.attrs.get("calendar", "standard")))
 
     def select(self, choices: Mapping[str, float | str]) -> Self:
         """Without some dimensions, each taken at one value of its coordinate: {"level": 500}."""
@@ -135,10 +130,21 @@ class Field:
         part = self.array.variable[index]
         with _explained(self.path, f"is damaged or cut short in {self.name}"):
             values = np.require(part.values, dtype, ["W", "C"])
+        if (marks := self._other_marks()).size:
+            values[np.isin(values.astype(np.float32), marks)] = np.nan
         low, high = self._valid_range()
         if values.size and not low <= values.min() <= values.max() <= high:
             values[(values < low) | (values > high)] = np.nan
         return values
+
+    def _other_marks(self) -> NDArray[np.float32]:
+        """Marks of missing values that xarray misses: misspelled, as text, or in another type."""
+        packing = self.array.encoding
+        given = {_plain(key).replace("_", ""): mark for key, mark in self.array.attrs.items()}
+        marks = [given.get("fillvalue"), given.get("missingvalue"), packing.get("missing_value")]
+        numbers = pd.to_numeric(np.concatenate([np.ravel(mark) for mark in marks]), errors="coerce")
+        numbers = numbers * packing.get("scale_factor", 1) + packing.get("add_offset", 0)
+        return np.asarray(numbers[abs(numbers) < _UNWRITTEN], np.float32)
 
     def _valid_range(self) -> tuple[float, float]:
         """Bounds that are integers count packed values; others count unpacked ones."""
@@ -177,8 +183,12 @@ class Gridded:
 
     @property
     def names(self) -> list[str]:
-        """The variables other than coordinates; "group/name" for those within a group."""
-        return [name for name, (group, key) in self._index().items() if key in group.data_vars]
+        """The variables, but for those that describe the grid; "group/name" within a group."""
+        return [
+            name
+            for name, (group, key) in self._index().items()
+            if key in group.data_vars and not _describes_grid(group, key)
+        ]
 
     @property
     def attributes(self) -> dict[str, Any]:
@@ -192,7 +202,9 @@ class Gridded:
         """A variable or coordinate by its name, in any case."""
         index = self._index()
         group, key = index[name := _find(name, index, str(self.path), "variable")]
-        return Field(self.path, group[key].rename(name))
+        # Not every file lists its latitudes and the like under `coordinates`.
+        axes = [each for each in group.data_vars if each != key and _is_loose_axis(group[each])]
+        return Field(self.path, group.set_coords(axes)[key].rename(name))
 
     def close(self) -> None:
         """Release the file."""
@@ -213,6 +225,14 @@ class Gridded:
         }
 
 
+def is_gridded(path: Path) -> bool:
+    """Whether a file that might also be a table is named like a gridded one, or starts like one."""
+    with suppress(OSError), path.open("rb") as stream:
+        if stream.read(4) in (*_CLASSIC, b"\x89HDF"):
+            return True
+    return path.suffix.lower() in _SUFFIXES
+
+
 def open_gridded(path: Path | str) -> Gridded:
     """Open a file on disk, whatever its suffix, without reading its values."""
     path = Path(path)
@@ -225,25 +245,33 @@ def open_gridded(path: Path | str) -> Gridded:
             groups = xr.open_groups(path, engine="h5netcdf", phony_dims="sort", **options)
             return Gridded(path, groups)
         with path.open("rb") as stream:
-            if stream.read(4) not in (b"CDF\1", b"CDF\2"):
+            if stream.read(4) not in _CLASSIC:
                 raise ValueError("unpack it if it is compressed; convert GRIB, HDF4 and CDF-5")
         return Gridded(path, {"/": xr.open_dataset(path, engine="scipy", **options)})
 
 
-def _dates(values: NDArray[Any], units: str, calendar: str) -> NDArray[Any]:
-    step, origin = re.split(" since ", units, maxsplit=1, flags=re.IGNORECASE)
-    months = {"month": 1, "year": 12}.get(_plain(step).removesuffix("s"))
-    if months is None:
-        calendar = {"360": "360_day", "365": "365_day"}.get(calendar, calendar)
-        coded = xr.Variable("time", values, {"units": f"{step} since {origin}"})
-        coded.attrs["calendar"] = calendar
-        return np.asarray(xr.coders.CFDatetimeCoder().decode(coded).values)
-    # Whoever counts in months means the calendar's, which xarray leaves alone.
-    year, month, day = [*map(int, re.findall(r"\d+", origin)), 1, 1][:3]
-    whole, part = np.divmod(values * months + 1e-6, 1)
-    first = np.datetime64(f"{year:04d}-{month:02d}") + whole.astype("timedelta64[M]")
-    days = (min(day, 28) - 1 + 28 * part).astype("timedelta64[D]")
-    return np.asarray(first + days, "datetime64[s]")
+def _is_axis(array: xr.DataArray, axis: Axis) -> bool:
+    return bool(
+        array.attrs.get("standard_name") == axis
+        or re.fullmatch(_UNITS[axis], _plain(array.attrs.get("units", "")))
+        or re.fullmatch(_NAMES[axis], _plain(array.name))
+    )
+
+
+def _is_loose_axis(array: xr.DataArray) -> bool:
+    if any(str(dimension).startswith(UNNAMED) for dimension in array.dims):
+        return False  # Those are matched by their lengths alone.
+    is_place = _is_axis(array, "latitude") or _is_axis(array, "longitude")
+    is_time = _is_axis(array, "time") and " since " in _plain(array.attrs.get("units", ""))
+    return (is_place and array.ndim <= 2) or (is_time and array.ndim == 1)
+
+
+def _describes_grid(group: xr.Dataset, key: str) -> bool:
+    """Cells' bounds, a map projection, or a loose coordinate."""
+    named = (
+        v.attrs.get(role) for v in group.variables.values() for role in ("bounds", "grid_mapping")
+    )
+    return key in named or key.endswith(("_bnds", "_bounds")) or _is_loose_axis(group[key])
 
 
 def _plain(name: object) -> str:

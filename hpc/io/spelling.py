@@ -1,5 +1,7 @@
-"""Numbers and dates as people and spreadsheets spell them."""
+"""Names and numbers as people and spreadsheets spell them."""
 
+import contextlib
+import itertools
 import re
 from collections.abc import Iterable
 
@@ -10,6 +12,11 @@ from numpy.typing import NDArray
 MISSING = frozenset(
     ("", "na", "n/a", "n.a.", "nan", "null", "none", "-", "--", "\N{EN DASH}", "?", ".", "#n/a")
 )
+_MISSING_IN_ANY_CASE = {
+    "".join(letters)
+    for word in MISSING
+    for letters in itertools.product(*zip(word, word.upper(), strict=True))
+}
 _TIDY = str.maketrans(
     {"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"}
     | dict.fromkeys("\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}", " ")
@@ -25,7 +32,8 @@ _PLAIN = {
     mark: str.maketrans({mark: ".", other: None, " ": None, "'": None, "d": "e", "D": "e"})
     for mark, other in (".,", ",.")
 }
-_DAY_AND_MONTH = r"^(\d{1,2})[-/.](\d{1,2})[-/.]\d{2,4}\b"
+_USUAL_MARKS = (-999.0, -999.9, -999.99, -9999.0, -9999.9, -9999.99, -99999.0)
+"""What loggers and archives write for a missing value."""
 
 
 class SpellingError(ValueError):
@@ -36,25 +44,46 @@ class SpellingError(ValueError):
         self.row = row
 
 
+def plain_name(name: str) -> str:
+    """Names match whatever their case or padding."""
+    return " ".join(name.casefold().split())
+
+
+def is_missing(cells: pd.Series) -> pd.Series:
+    """Whether each cell is empty, or says so."""
+    return cells.isin(_MISSING_IN_ANY_CASE)
+
+
+def mostly_numbers(cells: pd.Series) -> bool:
+    """Whether at least half of the filled cells are numbers."""
+    filled = cells[~is_missing(cells)]
+    return 2 * sum(bool(possible_marks(cell)) for cell in filled) >= max(len(filled), 1)
+
+
 def possible_marks(cell: str) -> set[str]:
     """The decimal marks with which a cell is a number."""
     tidy = cell.translate(_TIDY)
     return {mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(tidy)}
 
 
-def decimal_mark(cells: Iterable[str]) -> str | None:
-    """The mark of the first number that can be read in only one way."""
-    marks = (possible_marks(cell) for cell in cells if "." in cell or "," in cell)
-    return next((found.pop() for found in marks if len(found) == 1), None)
+def decimal_mark(cells: Iterable[str], is_point_usual: bool) -> str | None:
+    """The mark of the first number that can be read in only one way.
+
+    Without one, a point is taken if that is usual, and no number holds a comma.
+    """
+    for cell in cells:
+        if ("." in cell or "," in cell) and (marks := possible_marks(cell)):
+            if len(marks) == 1:
+                return marks.pop()
+            is_point_usual &= "," not in cell
+    return "." if is_point_usual else None
 
 
 def to_numbers(cells: pd.Series, mark: str | None) -> NDArray[np.float64]:
     """A column's numbers, with NaN where one is missing. Without a mark, none may be needed."""
-    if mark == ".":
-        try:
-            return np.array(cells.to_numpy(object), dtype=np.float64)
-        except ValueError:
-            pass
+    if mark:
+        with contextlib.suppress(ValueError):
+            return _plain_numbers(cells, mark)
     known: dict[str, float] = {}
     for row, cell in cells.drop_duplicates().items():
         tidy = cell.translate(_TIDY)
@@ -73,24 +102,33 @@ def to_numbers(cells: pd.Series, mark: str | None) -> NDArray[np.float64]:
     return np.array([known[cell] for cell in cells.tolist()], dtype=np.float64)
 
 
-def to_dates(cells: pd.Series, order: str | None) -> NDArray[np.datetime64]:
-    """A column's times, in UTC if they have a zone, with NaT where one is missing."""
-    cells = cells.mask(cells.str.lower().isin(MISSING))
-    parts = cells.str.extract(_DAY_AND_MONTH).dropna().astype(int)
-    if order is None and len(parts):
-        order = "dmy" if (parts[0] > 12).any() else "mdy" if (parts[1] > 12).any() else None
-        if order is None and len(doubtful := parts.index[parts[0] != parts[1]]):
-            raise SpellingError(
-                doubtful[0],
-                'may start with the day or the month; set format.date_order to "dmy" or "mdy"',
-            )
-    dates = pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True)
-    spelled = cells[dates.isna() & cells.notna() & ~cells.str.fullmatch(r"[\d.]{1,7}", na=False)]
-    dates = dates.fillna(
-        pd.to_datetime(spelled, format="mixed", dayfirst=order == "dmy", errors="coerce", utc=True)
+def _plain_numbers(cells: pd.Series, mark: str) -> NDArray[np.float64]:
+    """The quick way, for a column without thousands marks or the like."""
+    text = cells.mask(is_missing(cells), "nan").tolist()
+    if mark == ",":
+        text = [cell.replace(".", "?").replace(",", ".") for cell in text]
+    return np.array(text, dtype=np.float64)
+
+
+def check_no_marks(cells: pd.Series, values: NDArray[np.float64]) -> None:
+    """Refuse a -999 or the like that lies far below the column's other numbers."""
+    is_mark = np.isin(values, _USUAL_MARKS)
+    if is_mark.any() and not np.any(values[~is_mark] < values[is_mark].max() / 2):
+        raise SpellingError(
+            cells.index[is_mark][0],
+            f"looks like the mark of a missing value; set format.missing = "
+            f"[{values[is_mark][0]:g}], or [] if it is a real one",
+        )
+
+
+def is_marked(cells: pd.Series, marks: Iterable[float | str], mark: str | None) -> pd.Series:
+    """Whether each cell is one of these words or numbers."""
+    known = {each.lower() if isinstance(each, str) else each for each in marks}
+    pattern, plain = _NUMBER[mark or "."], _PLAIN[mark or "."]
+    tidy = {cell: cell.translate(_TIDY) for cell in cells.unique()}
+    return cells.isin(
+        cell
+        for cell, text in tidy.items()
+        if cell.lower() in known
+        or (pattern.fullmatch(text) and float(text.translate(plain)) in known)
     )
-    # pandas would swap an impossible month with the day, without a word.
-    swapped = parts.index[parts[1 if order == "dmy" else 0] > 12]
-    if len(bad := cells.index[dates.isna() & cells.notna()].union(swapped)):
-        raise SpellingError(bad[0], "is not a date like the others; write it like 2024-01-31")
-    return np.asarray(dates.dt.tz_localize(None), dtype="datetime64[us]")

@@ -6,6 +6,7 @@ cause and the key of `Format` that settles it.
 
 import csv
 import itertools
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,17 +16,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from hpc.io import spelling
+from hpc.io import dates, margins, spelling
 from hpc.io.atomic import replacing
-from hpc.io.cells import SAMPLE_ROWS, read_cells
+from hpc.io.cells import SAMPLE_ROWS, Grid, read_cells
 from hpc.io.format import Format
+from hpc.io.spelling import is_missing, plain_name
 from hpc.runtime.errors import InputError
 
 __all__ = ["Format", "Table", "read_table", "write_table"]
 _Values = TypeVar("_Values")
-_REMARK = r"#(?![A-Z/0]+[!?]$|N/A$)"
-"""A comment, and not a spreadsheet's error such as #DIV/0!."""
-_TOTALS = ("total", "totals", "sum", "grand total")
+_NAMELESS = r"Unnamed: \d+"
+"""What pandas calls an index column that it has read and written again."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Table:
         return len(self.cells)
 
     def __contains__(self, name: str) -> bool:
-        return _plain(name) in map(_plain, self.names)
+        return plain_name(name) in map(plain_name, self.names)
 
     def text(self, name: str) -> list[str]:
         """A column as it was typed, without padding."""
@@ -55,23 +56,60 @@ class Table:
 
     def numbers(self, name: str) -> NDArray[np.float64]:
         """A column of numbers, with NaN where one is missing."""
-        return self._convert(name, lambda cells: spelling.to_numbers(cells, self.decimal))
+
+        def convert(cells: pd.Series) -> NDArray[np.float64]:
+            values = spelling.to_numbers(cells, self.decimal)
+            if self.format.missing is None:
+                spelling.check_no_marks(cells, values)
+            return values
+
+        return self._convert(name, convert)
 
     def dates(self, name: str) -> NDArray[np.datetime64]:
-        """A column of dates and times, with NaT where one is missing."""
-        return self._convert(name, lambda cells: spelling.to_dates(cells, self.format.date_order))
+        """A column of dates and times, with NaT where one is missing.
+
+        Times of day take their days from a column named date, and that one its times from time.
+        """
+        if plain_name(name) in ("date", "time") and self.has_split_dates:
+            day, clock = self._column("date"), self._column("time")
+            joined = (day.str.removesuffix(" 00:00:00") + " " + clock).mask(
+                is_missing(day) | is_missing(clock), ""
+            )
+            return self._convert(name, lambda _: dates.to_dates(joined, self.format.date_order))
+        return self._convert(name, lambda cells: dates.to_dates(cells, self.format.date_order))
+
+    @property
+    def has_split_dates(self) -> bool:
+        """Whether it has days under date, and times of day under time."""
+        if not ("date" in self and "time" in self):
+            return False
+        return bool(self._sample("time").str.fullmatch(dates.CLOCK).all())
 
     def is_numeric(self, name: str) -> bool:
         """Whether most of a column's filled cells are numbers."""
-        cells = self._column(name)  # Its first rows may all be empty.
-        return _mostly_numbers(cells[~cells.str.lower().isin(spelling.MISSING)].head(SAMPLE_ROWS))
+        return spelling.mostly_numbers(self._sample(name))
+
+    def is_dated(self, name: str) -> bool:
+        """Whether a column of times holds dates, also ones like 20240131, and not numbers."""
+        return not self.is_numeric(name) or dates.are_digit_dates(self._column(name))
+
+    def is_words(self, name: str) -> bool:
+        """Whether a column holds text and not a single number, as one of remarks does."""
+        cells = self._sample(name)
+        return bool(len(cells) and cells.str.match(r"[^\W\d]").all()) and not self.is_numeric(name)
+
+    def first_of(self, *patterns: str) -> str:
+        """The first column whose name holds one of these patterns, or else the very first."""
+        wanted = re.compile("|".join(patterns))
+        return next((name for name in self.names if wanted.search(plain_name(name))), self.names[0])
 
     def complete(self, *names: str) -> "Table":
         """Without the rows that lack a value in any of these columns."""
-        gaps = np.any([self._column(name).str.lower().isin(spelling.MISSING) for name in names], 0)
-        if gaps.all():
-            raise InputError(f"{self.path} has no row with a value in {' and '.join(names)}.")
-        return self._without(gaps, "with a missing value")
+        gaps = np.array([is_missing(self._column(name)) for name in names])
+        if gaps.any(0).all():
+            empty = [name for name, each in zip(names, gaps, strict=True) if each.all()] or names
+            raise InputError(f"{self.path} has no row with a value in {' and '.join(empty)}.")
+        return self._without(gaps.any(0), "with a missing value")
 
     def report(self) -> str | None:
         """A line on the rows that were left out, if any were."""
@@ -84,8 +122,18 @@ class Table:
         dropped = self.dropped | {reason: self.dropped.get(reason, 0) + int(rows.sum())}
         return replace(self, cells=self.cells[~rows], dropped=dropped)
 
+    def _without_last(self, count: int, reason: str) -> "Table":
+        return self._without(np.arange(len(self)) >= len(self) - count, reason)
+
+    def _sample(self, name: str) -> pd.Series:
+        """Some filled cells, since the first rows may all be empty."""
+        cells = self._column(name)
+        return cells[~is_missing(cells)].head(SAMPLE_ROWS)
+
     def _column(self, name: str) -> pd.Series:
-        found = [place for place, each in enumerate(self.names) if _plain(each) == _plain(name)]
+        found = [
+            place for place, each in enumerate(self.names) if plain_name(each) == plain_name(name)
+        ]
         if len(found) > 1:
             raise InputError(f"{self.path} has {len(found)} columns named {name}. Rename them.")
         if not found:
@@ -107,43 +155,27 @@ class Table:
 def read_table(path: Path, format: Format | None = None, expected: Iterable[str] = ()) -> Table:
     """Read a CSV, text, gzip or xlsx file. Names that are `expected` help to find its header."""
     format = format or Format()
-    cells, separator = read_cells(path, format)
-    if cells.size:  # A table that was pasted from a web page may still have its fences.
-        cells = cells[(cells != "").any(axis=1) & ~cells.iloc[:, 0].str.startswith("```")]
-    if cells.empty:
+    grid = read_cells(path, format)
+    if grid.cells.empty:
         raise InputError(f"{path} is empty.")
-    header, first = _find_header(cells.head(SAMPLE_ROWS), format, set(map(_plain, expected)))
-    if header and header not in cells.index:
+    if format.header_row is None:
+        header, first = margins.find_header(
+            grid.cells.head(SAMPLE_ROWS), {*map(plain_name, expected)}
+        )
+    else:
+        header, first = format.header_row, format.header_row + 1
+    if header and header not in grid.cells.index:
         raise InputError(f"{path}: row {header} is empty; see format.header_row.")
-    body = cells.loc[first:]
-    names = (
-        cells.loc[header].str.lstrip("# ")
-        if header
-        else (cells.columns + 1).astype(str).to_series(cells.columns)
-    )
-    remarks = body.iloc[:, 0].str.match(_REMARK)
-    if header:
-        _check_no_stray_cells(path, body[~remarks], names)
-    used = (names != "") if header else (body[~remarks] != "").any()
-    mark = format.decimal or spelling.decimal_mark(itertools.chain(*body.loc[:, used].to_numpy().T))
-    if (
-        mark is None
-        and separator != ";"
-        and not body.apply(lambda c: c.str.contains(",")).any(axis=None)
-    ):
-        mark = "."
-    kept = tuple(names[used]) if header else tuple(str(n + 1) for n in range(used.sum()))
-    table = Table(path, format, body.loc[:, used], kept, bool(header), mark)
-    if above := len(cells) - len(body) - bool(header):
-        table.dropped["above the data"] = above
-    table = table._without(remarks, "of comment")
-    if header:
-        again = (table.cells == cells.loc[header, used]).all(axis=1)
-        table = table._without(again, "repeating the header")
+    table = _below_header(path, format, grid, header, first)
     if not len(table):
         raise InputError(f"{path} has no rows of data.")
-    is_total = table.cells.iloc[-1].str.lower().str.rstrip(":").isin(_TOTALS).any()
-    return table._without((table.cells.index == table.cells.index[-1]) & is_total, "of totals")
+    table = table._without_last(margins.count_notes(table.cells), "of notes")
+    table = table._without_last(margins.count_totals(table.cells, table.decimal), "of totals")
+    _check_rows_are_whole(table, grid)
+    if format.missing:
+        marked = table.cells.apply(spelling.is_marked, args=(format.missing, table.decimal))
+        table = replace(table, cells=table.cells.mask(marked, ""))
+    return table
 
 
 def write_table(path: Path, names: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -157,40 +189,42 @@ def write_table(path: Path, names: Sequence[str], rows: Iterable[Sequence[object
         csv.writer(file).writerows(map(cell, row) for row in itertools.chain([names], rows))
 
 
-def _find_header(sample: pd.DataFrame, format: Format, expected: set[str]) -> tuple[int, int]:
-    """The numbers of the header's row (0 if there is none) and of the first row of data."""
-    if format.header_row is not None:
-        return format.header_row, format.header_row + 1
-    filled = (sample != "").sum(axis=1)
-    is_wide = filled * 2 > filled.tail(max(1, len(filled) // 2)).median()
-    numeric = sample.loc[:, sample.tail(max(1, len(sample) // 2)).apply(_mostly_numbers)]
-    is_number = numeric.map(lambda cell: bool(spelling.possible_marks(cell)))
-    is_gap = numeric.map(lambda cell: cell.lower() in spelling.MISSING)
-    is_data = is_number.any(axis=1) & is_wide & ~sample.iloc[:, 0].str.match(_REMARK)
-    matches = sample.map(lambda cell: _plain(cell.lstrip("# ")) in expected).sum(axis=1)
-    if not is_data.any():
-        header = (matches if matches.any() else is_wide).idxmax()
-        return header, header + 1
-    first = is_data.idxmax()
-    wordy = ~(is_number | is_gap).all(axis=1)
-    above = sample.index[(sample.index < first) & wordy & is_wide]
-    if matches.any():
-        header = matches.idxmax()
-    elif len(above):
-        # Under the names there may be a row of units; a lone column's title looks like its name.
-        is_dirty = any(c.isdigit() or c == "!" for c in "".join(numeric.loc[above[-1]]))
-        has_units = len(above) > 1 and (
-            filled[above[-2]] >= max(2, filled[above[-1]]) or (is_dirty and sample.shape[1] == 1)
-        )
-        header = above[-2] if has_units and above[-2] + 1 == above[-1] else above[-1]
-    elif wordy[first]:
-        header = first
+def _below_header(path: Path, format: Format, grid: Grid, header: int, first: int) -> Table:
+    """The named columns from a row on, without comments and repeats of the header."""
+    body = grid.cells.loc[first:]
+    remarks = body.iloc[:, 0].str.match(margins.REMARK)
+    if header:
+        titles = grid.cells.loc[header].str.lstrip("# ")
+        _check_no_stray_cells(path, body[~remarks], titles)
+        used = (titles != "") & ~titles.str.fullmatch(_NAMELESS)
+        names = tuple(titles[used])
     else:
-        return 0, first
-    below = sample.loc[header + 1 : header + 1].to_numpy().ravel()
-    is_dashes = "-" in below and set(below) <= {"", "-"}
-    has_units = is_dashes or (header + 1 in above and filled[header] > 1)
-    return header, header + 1 + has_units
+        used = (body[~remarks] != "").any()
+        names = tuple(str(place + 1) for place in range(used.sum()))
+    cells = body.loc[:, used]
+    mark = format.decimal or spelling.decimal_mark(cells.to_numpy().T.flat, grid.separator != ";")
+    table = Table(path, format, cells, names, bool(header), mark)
+    if above := len(grid.cells) - len(body) - bool(header):
+        table.dropped["above the data"] = above
+    table = table._without(remarks, "of comment")
+    if header:
+        again = (table.cells == grid.cells.loc[header, used]).all(axis=1)
+        table = table._without(again, "repeating the header")
+    return table
+
+
+def _check_rows_are_whole(table: Table, grid: Grid) -> None:
+    last = table.cells.index[-1]
+    if grid.is_cut and last == grid.cells.index[-1] and (table.cells.loc[last] != "").sum() > 1:
+        raise InputError(
+            f"{table.path}, row {last}: the file ends within this row. Was it cut off? If not, "
+            "end the line."
+        )
+    if grid.separator == " " and len(short := table.cells.index[table.cells.iloc[:, -1] == ""]):
+        raise InputError(
+            f"{table.path}, row {short[0]}: there are fewer cells than columns, and spaces do not "
+            "show which is missing. Write NA for a gap, and quote names that hold a space."
+        )
 
 
 def _check_no_stray_cells(path: Path, body: pd.DataFrame, names: pd.Series) -> None:
@@ -201,12 +235,3 @@ def _check_no_stray_cells(path: Path, body: pd.DataFrame, names: pd.Series) -> N
             f"{path}, row {stray[0]}: there are more cells than column names. Quote text that "
             "holds the separator, or set format.separator or format.header_row."
         )
-
-
-def _mostly_numbers(cells: pd.Series) -> bool:
-    filled = [cell for cell in cells if cell.lower() not in spelling.MISSING]
-    return 2 * sum(bool(spelling.possible_marks(cell)) for cell in filled) >= max(len(filled), 1)
-
-
-def _plain(name: str) -> str:
-    return " ".join(name.casefold().split())

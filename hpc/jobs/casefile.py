@@ -1,8 +1,10 @@
 """Reading a case: from a file, a bundled name or a mapping, with settings on top."""
 
 import copy
+import re
 import tomllib
 import typing
+import unicodedata
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
@@ -18,6 +20,9 @@ from hpc.runtime.ray_job import lasting
 CaseSource: TypeAlias = str | Path | Mapping[str, Any] | Case
 _Model = TypeVar("_Model", bound=BaseModel)
 LARGEST_FILE = 4 * 2**20
+_ESCAPED = re.compile(r"\S[\b\t\n\f\r][\w-]*\.[A-Za-z]\w*$")
+"""What TOML makes of a Windows path such as "data\\train.csv"."""
+_SLASHES = "Write paths with /, like data/train.csv."
 
 
 def load_case(source: CaseSource, settings: Mapping[str, Any] | None = None) -> Case:
@@ -81,12 +86,15 @@ def read_table(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
     try:
-        return tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
+        table = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(
-            f"{path} is not valid TOML: {error}. Text needs straight quotes (single ones around "
-            "backslashes), and numbers look like 0.5 or 1e5."
+            f"{path} is not valid TOML: {error}. {_remedy(text, str(error))}"
         ) from None
+    for key, value in flatten(table).items():
+        if any(isinstance(item, str) and _ESCAPED.search(item) for item in _items(value)):
+            raise InputError(f"{path}: {key} has a backslash in double quotes. {_SLASHES}")
+    return table
 
 
 def parse_setting(text: str) -> tuple[str, Any]:
@@ -123,6 +131,21 @@ def flatten(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         nested = isinstance(value, Mapping)
         flat |= flatten(value, f"{prefix}{key}.") if nested else {prefix + key: value}
     return flat
+
+
+def _items(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _remedy(text: str, error: str) -> str:
+    """By what the faulty line holds. A word processor's quotes and spaces look like plain ones."""
+    place = re.search(r"line (\d+), column (\d+)", error)
+    line = text.split("\n")[int(place[1]) - 1] if place else ""
+    if place and not (character := line[int(place[2]) - 1 :][:1]).isascii():
+        return f"Type a plain character in place of its {unicodedata.name(character, 'odd one')}."
+    if "\\" in line:
+        return _SLASHES
+    return "Text needs quotes, numbers look like 0.5 or 1e5, and yes and no are true and false."
 
 
 def _assign(table: dict[str, Any], key: str, value: Any) -> None:

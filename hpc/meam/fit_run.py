@@ -34,7 +34,7 @@ def run_fit(case: FitCase, run: Run) -> Summary:
 
     def load(path: Path | None, purpose: str, made: int) -> list[Structure]:
         if path:
-            return read_structures(path, case.labels)
+            return read_structures(path, case.labels, run.say)
         elements = case.synthetic.elements
         return synthetic_structures(elements, made, case.seed, purpose) if elements else []
 

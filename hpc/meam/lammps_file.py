@@ -15,7 +15,7 @@ from hpc.meam.splines import Spline
 from hpc.runtime.errors import InputError
 
 FORMAT_VERSION = 1
-MOST_KNOTS = 100_000
+MOST_KNOTS, LARGEST_FILE = 100_000, 2**28
 LONGEST_CUTOFF = 30.0
 _ORDER = ("phi", "rho", "U", "f", "g")
 _SYMBOLS = frozenset(chemical_symbols[1:])
@@ -28,9 +28,13 @@ class _Lines:
 
     def __init__(self, path: Path) -> None:
         try:
+            if path.stat().st_size > LARGEST_FILE:
+                raise InputError(f"{path} is over {LARGEST_FILE >> 20} MiB, so it is no potential.")
             text = path.read_text(encoding="utf-8-sig", errors="replace")
         except OSError as error:
             raise InputError(f"The potential {path} cannot be read: {error.strerror}.") from None
+        if "\0" in text:
+            raise InputError(f"{path} is not UTF-8 text. Unpack it, or save it in that encoding.")
         self.comment, *rest = text.splitlines() or [""]
         numbered = ((number, line.partition("#")[0].split()) for number, line in enumerate(rest, 2))
         self.left = [(number, words) for number, words in numbered if words][::-1]

@@ -1,20 +1,17 @@
-"""Structures with their labels, read through ASE. Every message names the frame."""
+"""Structures with their labels. Every message names the frame."""
 
 import contextlib
-import io
-import lzma
-import zlib
-from collections.abc import Iterable, Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import ase.io
 import numpy as np
 from ase import Atoms, units
-from ase.io.formats import get_compression, open_with_compression
 from ase.stress import full_3x3_to_voigt_6_stress
 
+from hpc.meam.frames import read_frames
 from hpc.meam.settings import Labels
 from hpc.meam.splines import Floats
 from hpc.runtime.errors import InputError
@@ -70,14 +67,16 @@ def naming(where: str) -> Iterator[None]:
         raise InputError(f"{where}: {error}") from None
 
 
-def read_structures(path: Path | str, labels: Labels = Labels()) -> list[Structure]:  # noqa: B008
-    """All frames of extended XYZ, VASP output or anything else that ASE reads."""
-    path = Path(path)
-    if not path.is_file():
-        raise InputError(f"The structures {path} do not exist.")
-    is_xyz = get_compression(path.name.lower())[0].endswith((".xyz", ".extxyz"))
-    frames = _xyz_frames(path) if is_xyz else _other_frames(path)
-    structures = [_labelled(atoms, labels, where) for where, atoms in frames]
+def read_structures(
+    path: Path | str,
+    labels: Labels = Labels(),  # noqa: B008
+    say: Callable[[str], None] = warnings.warn,
+) -> list[Structure]:
+    """All frames of extended XYZ, VASP output or anything else that ASE reads.
+
+    `say` is told of an unfinished last step, which is left out.
+    """
+    structures = [_labelled(atoms, labels, where) for where, atoms in read_frames(Path(path), say)]
     if not structures:
         raise InputError(f"{path} holds no structures.")
     return structures
@@ -111,69 +110,13 @@ def require_named(structures: Sequence[Structure], labels: Labels) -> None:
             require_labels(structures, quantity)
 
 
-def _xyz_frames(path: Path) -> Iterator[tuple[str, Atoms]]:
-    """ASE parses each frame. Given the whole file, it would stop silently at a blank line."""
-    lines: list[str] = []
-    try:
-        with open_with_compression(str(path), "rb") as raw:
-            lines.extend(io.TextIOWrapper(raw, encoding="utf-8-sig", errors="replace"))
-    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-        raise InputError(
-            f"{path} cannot be read beyond line {len(lines)} ({error}). Was it cut off?"
-        ) from None
-    start = frame = 0
-    while start < len(lines):
-        count = lines[start].strip()
-        if not count:
-            start += 1
-            continue
-        frame += 1
-        where = f"{path}, frame {frame} (line {start + 1})"
-        if not count.isdecimal():
-            raise InputError(f"{where}: expected the number of atoms, but found {count[:40]!r}.")
-        stop = start + 2 + int(count)
-        if stop > len(lines) or _stops_short(lines[start + 2 : stop]):
-            raise InputError(f"{where}: the file ends before atom {count} does. Was it cut off?")
-        with _parsing(where):
-            (atoms,) = ase.io.iread(io.StringIO("".join(lines[start:stop])), format="extxyz")
-        yield where, atoms
-        start = stop
-
-
-def _stops_short(rows: Sequence[str]) -> bool:
-    """Whether the last of some rows of one width breaks off, which may be inside a number."""
-    widths = {len(row.rstrip()) for row in rows[:-1]}
-    return (
-        len(rows) > 2 and rows[-1][-1] != "\n" and len(widths) == 1 and len(rows[-1]) < max(widths)
-    )
-
-
-def _other_frames(path: Path) -> Iterator[tuple[str, Atoms]]:
-    frames, number = ase.io.iread(path, ":", do_not_split_by_at_sign=True, parallel=False), 0
-    while True:
-        number += 1
-        with _parsing(where := f"{path}, frame {number}"):
-            atoms = next(frames, None)
-        if atoms is None:
-            return
-        yield where, atoms
-
-
-@contextlib.contextmanager
-def _parsing(where: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # ASE's readers raise all kinds.
-        raise InputError(
-            f"{where}: ASE cannot read this ({type(error).__name__}: {str(error)[:200]}). Is the "
-            "frame whole, and does the file's name show its format?"
-        ) from None
-
-
 def _labelled(atoms: Atoms, labels: Labels, where: str) -> Structure:
     arrays = {k: v for k, v in atoms.arrays.items() if k not in ("numbers", "positions")}
     found: dict[str, Any] = {**atoms.info, **arrays, **getattr(atoms.calc, "results", {})}
     by_lower = {name.lower(): value for name, value in found.items()}
+
+    if not (len(atoms) and np.isfinite(atoms.positions).all() and np.isfinite(atoms.cell).all()):
+        raise InputError(f"{where} has no atoms, or a position or cell that is not finite.")
 
     def label(name: str, *shapes: tuple[int, ...]) -> Floats | None:
         value = found.get(name, by_lower.get(name.lower()))

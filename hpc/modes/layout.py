@@ -1,6 +1,7 @@
 """What a case's files hold: their variables, their times, and which times lie in which file."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hpc.modes.case import MOST_TIMES, FieldCase
-from hpc.modes.members import Shape, Timed, data_files, open_member, opened, variable_names
+from hpc.modes.members import Shape, Stored, Timed, data_files, open_member, opened, variable_names
 from hpc.modes.timeline import Timeline
 from hpc.runtime.errors import InputError
 
@@ -41,15 +42,19 @@ class Layout:
 
 def describe(case: FieldCase) -> Layout:
     """Read every file's header."""
-    paths, stamps = data_files(case), []
+    paths, stamps, kinds = data_files(case), [], set()
     with open_member(case, paths[0]) as file:
         timed = [Timed.of(case, file, name) for name in variable_names(case, file)]
     shapes = [each.shape for each in timed]
     if len({each.name for each in shapes}) < len(shapes):
         raise InputError(f"variable = {list(case.names)} names one twice.")
     for path in paths:
-        with opened(case, path, shapes) as (_, (times, units)):
-            stamps.append(times)
+        with opened(case, path, shapes) as (fields, (times, units)):
+            _check_alike(path, fields, timed)
+        stamps.append(times)
+        kinds.add(units if times.dtype.kind in "iuf" else getattr(times[0], "calendar", "dates"))
+        if len(kinds) > 1:
+            raise InputError(f"{path} counts time in other units or days than {paths[0]} does.")
     counts, order = [len(each) for each in stamps], list(range(len(paths)))
     if units is None:
         times, units = (case.time_step or 1.0) * np.arange(sum(counts)), ""
@@ -67,6 +72,25 @@ def describe(case: FieldCase) -> Layout:
     fingerprint = repr([(path.stat().st_size, path.stat().st_mtime_ns) for path in sources])
     timeline = Timeline.of(times[wanted.start : wanted.stop], units)
     return Layout(members, shapes, timeline, times_a_read(timed, len(members)), fingerprint)
+
+
+def _check_alike(path: Path, fields: Sequence[Timed | Stored], firsts: list[Timed]) -> None:
+    """Files of one shape may still differ, say in the direction of their latitudes."""
+    for field, first in zip(fields, firsts, strict=True):
+        if not isinstance(field, Timed):
+            continue
+        theirs, units = first.places, {each.shape.units.lower() for each in (field, first)} - {""}
+        for name, values in field.places.items():
+            if not np.allclose(values, theirs.get(name, values), atol=1e-4 * np.ptp(values)):
+                raise InputError(
+                    f"{path} has other values of {name}, or another order, than "
+                    f"{first.field.path}. Put the files on one grid."
+                )
+        if len(units) > 1:
+            raise InputError(
+                f"{path} gives {field.shape.name} in {field.shape.units}, and {first.field.path} "
+                f"in {first.shape.units}. Convert one of them, or spell the units alike."
+            )
 
 
 def times_a_read(timed: list[Timed], files: int) -> int | None:

@@ -13,14 +13,13 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from hpc.io.gridded import Field, Gridded, open_gridded
+from hpc.io.gridded import UNNAMED, Field, Gridded, open_gridded
 from hpc.io.store import open_file
 from hpc.jobs.folder import SNAPSHOTS, numbered_files
 from hpc.modes.case import FieldCase
 from hpc.modes.synthetic import synthetic_field
 from hpc.runtime.errors import InputError
 
-_UNNAMED = "phony_dim"
 _synthetic = cache(synthetic_field)
 
 
@@ -91,6 +90,12 @@ class Timed(NamedTuple):
         """Of times."""
         return self.field.shape[0] if self.has_axis else 1
 
+    @property
+    def places(self) -> dict[str, NDArray[Any]]:
+        """The numbers along each dimension but time, where the file gives them."""
+        axes = (self.field.array[dim] for dim in self.shape.dims if dim in self.field.array.coords)
+        return {str(axis.name): axis.values for axis in axes if axis.dtype.kind in "iuf"}
+
     def read(self, times: range, box: tuple[slice, ...], dtype: Any = np.float64) -> NDArray[Any]:
         """[time, cell]."""
         index = (slice(times.start, times.stop),) * self.has_axis + box
@@ -106,7 +111,7 @@ def variable_names(case: FieldCase, file: Gridded) -> tuple[str, ...]:
         name
         for name, field in fields.items()
         if len(field.dims) > 1 and _time_dimension(case, file, field)
-        if not name.endswith(("_bnds", "_bounds")) and name not in (case.mask, case.keep)
+        if name not in (case.mask, case.keep)
     ]
     if len(timed) != 1:
         raise InputError(
@@ -160,7 +165,7 @@ def _clock(file: Gridded) -> Field | None:
 def _time_dimension(case: FieldCase, file: Gridded, field: Field) -> str | None:
     if case.time_dimension:
         return {each.lower(): each for each in field.dims}.get(case.time_dimension.lower())
-    if field.dims and field.dims[0].startswith(_UNNAMED):
+    if field.dims and field.dims[0].startswith(UNNAMED):
         clock = _clock(file)
         return field.dims[
             field.shape.index(clock.shape[0]) if clock and clock.shape[0] in field.shape else 0
@@ -173,7 +178,7 @@ def _times(case: FieldCase, file: Gridded, timed: Timed) -> Stamps:
     found = field.coordinate("time")
     if timed.has_axis and field.dimension("time") != field.dims[0]:
         found = field.array[field.dims[0]]
-        if clock and clock.shape == (timed.length,) and field.dims[0].startswith(_UNNAMED):
+        if clock and clock.shape == (timed.length,) and field.dims[0].startswith(UNNAMED):
             found = clock.array
         elif found.name not in field.array.coords:
             found = None

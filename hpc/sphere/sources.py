@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hpc.io.gridded import Field, Gridded, open_gridded
+from hpc.io.gridded import Field, Gridded, is_gridded, open_gridded
 from hpc.io.tables import Format, Table
 from hpc.runtime.errors import InputError
 from hpc.sphere import stations
@@ -91,8 +91,10 @@ class Sources:
             with open_gridded(path) as file:
                 pair = _wind_names(file)
                 reports, second = (self._from_grid(file, name) for name in pair)
-            if not np.array_equal([reports.lon, reports.lat], [second.lon, second.lat]):
-                raise InputError(f"{path}: {' and '.join(pair)} must be on the same grid.")
+            if digest([], reports.lon, reports.lat, reports.hours) != digest(
+                [], second.lon, second.lat, second.hours
+            ):
+                raise InputError(f"{path}: {' and '.join(pair)} must share their grid and times.")
             both = np.concatenate([reports.values, second.values], -1)
             components = self._components(path, pair, both, reports.units)
         else:
@@ -172,11 +174,6 @@ class Sources:
             name, wrapped(lon.ravel()), lat.ravel(), times, values, units=source.units
         )
         return reports.at_stations(np.isfinite(reports.lon + reports.lat))
-
-
-def is_gridded(path: Path) -> bool:
-    """By the suffix."""
-    return path.suffix.lower() in (".nc", ".nc3", ".nc4", ".cdf", ".netcdf", ".h5", ".hdf5")
 
 
 def digest(inputs: Sequence[Reports | None], *more: ArrayLike) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from hpc.io.spelling import plain_name
 from hpc.io.tables import Format, Table, read_table
 from hpc.runtime.errors import InputError
 from hpc.sphere.geometry import Floats, Times, wrapped
@@ -47,7 +48,8 @@ class Positions:
 
 
 def opened(path: Path, format: Format, *expected: str) -> Table:
-    """A table of stations."""
+    """A table of stations. The case's own `missing` deals with -999 and the like."""
+    format = format.model_copy(update={"missing": format.missing or ()})
     return read_table(path, format, (*_KEYS, *expected))
 
 
@@ -71,8 +73,8 @@ def places(table: Table) -> tuple[Floats, Floats]:
 def times_of(table: Table) -> Times | None:
     """Each row's time, if the table has times."""
     names = [name for name in TIME if name in table]
-    if "date" in names and "time" in names:
-        raise InputError(f"{table.path} has both date and time. Join them in one column.")
+    if "date" in names and "time" in names and not table.has_split_dates:
+        raise InputError(f"{table.path} has both date and time. Write times of day like 13:30.")
     return table.dates(names[0]).astype("datetime64[s]") if names else None
 
 
@@ -105,7 +107,8 @@ def from_wide(
 ) -> Reports:
     """From a row for each time and a column for each station."""
     key = column(table, TIME) or table.names[0]
-    names = [name for name in table.names if _plain(name) != _plain(key)]
+    keys = ("date", "time") if table.has_split_dates else (_plain(key),)
+    names = [name for name in table.names if _plain(name) not in keys]
     if not names:
         raise InputError(f"{table.path} has no column besides {key}.")
     lon, lat = positions.find(names)
@@ -162,4 +165,4 @@ def _gathered(
 
 def _plain(name: str) -> str:
     """Names match whatever their case, padding, final full stop or Unicode form."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
+    return plain_name(unicodedata.normalize("NFKC", name)).rstrip(".")

@@ -1,9 +1,13 @@
 """A table as people save it reads as the clean one does, or is refused with its cause."""
 
+import contextlib
+import csv
 import gzip
+import io
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -33,6 +37,10 @@ SAVED = {
     "index column": ",site,depth,count\n0,A,1.5,1200\n1,B,-2.25,3\n2,C,0.125,47\n",
     "totals": CLEAN + "Total,-0.625,1250\n",
     "comments": "# made by hand\n" + CLEAN.replace("B,", "# checked, twice, by me, too\nB,"),
+    "statistics": CLEAN + "Mean,-0.208,416.7\nMax:,1.5,1200\n",
+    "totals and a note": CLEAN + "Total,-0.625,1250\n\nSource: a survey,,\n",
+    "a sum without a label": CLEAN + "\n,-0.625,1250\n",
+    "index read again": "Unnamed: 0,site,depth,count\n0,A,1.5,1200\n1,B,-2.25,3\n2,C,0.125,47\n",
     "header again": CLEAN.replace("B,", "site,depth,count\nB,"),
 }
 
@@ -49,7 +57,7 @@ def check_is_clean(found):
     assert list(found.numbers("count")) == [1200, 3, 47]
 
 
-@pytest.mark.parametrize("expected", [(), ("depth",)])
+@pytest.mark.parametrize("expected", [(), ("depth", "", "B")])
 @pytest.mark.parametrize("form", SAVED)
 def test_a_table_as_saved_reads_as_the_clean_one(form, expected):
     check_is_clean(table(SAVED[form], expected))
@@ -77,6 +85,12 @@ def test_a_lone_column(text):
     assert [list(found.numbers(name)) for name in found.names] == [[1.5, 2]]
 
 
+def test_a_semicolon_in_each_row_and_a_very_wide_table():
+    assert table("x,note\n1,a;b\n2,c;d\n").text("note") == ["a;b", "c;d"]
+    wide = ",".join(f"column_{place:0200}" for place in range(700)) + "\n" + "1," * 700
+    assert len(table(wide).names) == 700
+
+
 def test_dropped_rows_are_counted():
     found = table("Title\n" + CLEAN + "D,NA,5\nE,,6\n").complete("depth", "count")
     check_is_clean(found)
@@ -89,6 +103,7 @@ def test_dropped_rows_are_counted():
     [
         ("x;y\n1,200;1\n3,400;2\n", "row 2.*format.decimal", {"decimal": ","}, [1.2, 3.4]),
         ("x;y\n1.200;1\n3.400;2\n", "row 2.*format.decimal", {"decimal": ","}, [1200, 3400]),
+        ("x,y\n1,2\n-9999,3\n", r"row 3.*format.missing = \[-9999", {"missing": []}, [1, -9999]),
         ("1,5\n2,5\n", "one number or two", {"separator": ","}, [1, 2]),
         ("x,é\n1,2\n".encode("cp1252"), "format.encoding", {"encoding": "cp1252"}, [1]),
         ("x,y\n1,2\n".encode("utf-16"), "format.encoding", {"encoding": "utf-16"}, [1]),
@@ -114,6 +129,10 @@ def test_a_doubt_names_the_key_that_settles_it(text, message, keys, values):
         ("x;y\n1,5;2\n2.5;3\n", "row 3.*decimal mark"),
         ("x,X\n1,2\n", "2 columns named x"),
         ("a,b\n1,2\n", "no column x, only a, b"),
+        ("x  y  z\n1  2  3\n4     6\n7  8  9\n", "row 3: there are fewer cells"),
+        ("x  wind speed\n1  2\n3  4\n", "quote names that hold a space"),
+        ("w,x,y\n1,2,3\n4,5,6\n7,8", "row 4: the file ends within this row"),
+        ("day,x\n2020-01-01,<5\n2020-01-02,1\n2020-01-03,1\n", "row 2, column x: '<5'"),
         ('x,y\n1,"2\n3,4\n', "quote"),
     ],
 )
@@ -129,19 +148,52 @@ def test_a_file_past_the_limit_is_refused_even_if_it_is_zipped(monkeypatch):
         read_table(Path("t.csv.gz"))
 
 
-def test_dates():
-    def dates(*cells, **keys):
-        found = table("day,x\n" + "".join(f"{cell},1\n" for cell in cells), **keys)
-        return [str(day)[:10] for day in found.dates("day")]
+def test_marks_of_missing_values():
+    found = table("x;y\n1,5;-9999,0\nN.D.;2\n", missing=[-9999, "n.d."])
+    np.testing.assert_array_equal([*map(found.numbers, "xy")], [[1.5, np.nan], [np.nan, 2]])
+    assert table("height\n-2500\n-999\n3\n").numbers("height")[1] == -999
 
-    wanted = ["2024-02-01", "2024-02-13"]
-    assert dates(*wanted) == dates("01/02/2024", "13/02/2024") == wanted
-    assert dates("2/1/2024", "2/13/2024") == dates("1 Feb 2024", "13-Feb-2024") == wanted
-    assert dates("01.02.2024", "NA", date_order="dmy") == ["2024-02-01", "NaT"]
-    with pytest.raises(InputError, match=r"format\.date_order"):
-        dates("01/02/2024", "03/02/2024")
-    with pytest.raises(InputError, match="row 3"):
-        dates("13/02/2024", "02/14/2024")
+
+@pytest.mark.parametrize("last", ["mean", "total"])
+def test_a_value_that_reads_like_a_label_of_totals_stays(last):
+    assert len(table(f"kind,x\ntotal,1\nmean,2\nmax,4\n{last},5\n")) == 4
+
+
+def test_a_workbooks_errors_are_not_missing_values():
+    book = openpyxl.Workbook()
+    for row in (["x", "note"], [1.234, "a, b"], ["#DIV/0!", ""], [2.345, ""]):
+        book.active.append(row)
+    book.save("t.xlsx")
+    with pytest.raises(InputError, match="row 3, column x: '#DIV/0!' is not a number"):
+        read_table(Path("t.xlsx")).numbers("x")
+    found = read_table(Path("t.xlsx"), Format(missing=["#DIV/0!"])).complete("x")
+    assert found.numbers("x").tolist() == [1.234, 2.345]
+
+
+@given(
+    st.lists(
+        st.tuples(st.integers(-(10**8), 10**8), st.integers(0, 10**6)), min_size=1, max_size=6
+    ),
+    st.sampled_from([",", ";", "\t", "|"]),
+    st.sampled_from([(".", ""), (".", ","), (".", "'"), (",", ""), (",", "."), (",", " ")]),
+    st.sampled_from(["", "\ufeff", "A title\n\n", "# made in May\n"]),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+)
+def test_numbers_in_any_locale_come_back(rows, separator, marks, top, end):
+    swap, text = str.maketrans(dict(zip(".,", marks, strict=True))), io.StringIO()
+    spelled = [[f"{x / 100:,.2f}".translate(swap), f"{n:,}".translate(swap)] for x, n in rows]
+    csv.writer(text, delimiter=separator, lineterminator="\n").writerows([["x", "n"], *spelled])
+    found = table((top + text.getvalue()).replace("\n", end), ["x"], missing=[])
+    assert list(zip(found.numbers("x"), found.numbers("n"), strict=True)) == [
+        (x / 100, n) for x, n in rows
+    ]
+
+
+@given(st.text('12.,;-x #"\n\t', max_size=30))
+def test_any_text_is_read_or_refused_with_a_message(text):
+    with contextlib.suppress(InputError):
+        found = table(text, ["x"])
+        assert all(len(found.numbers(name)) == len(found) > 0 for name in found.names)
 
 
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=9))

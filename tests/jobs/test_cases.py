@@ -72,6 +72,21 @@ def test_a_file_saved_on_windows_reads_the_same():
         load_case("wide.toml")
 
 
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ('initial.run = "runs\\old"', "Write paths with /"),
+        ('initial.run = "runs\\new.h5"', "initial.run has a backslash"),
+        ("initial.M = \u201c-z\u201d", "LEFT DOUBLE QUOTATION MARK"),
+        ("seed =\u00a01", "NO-BREAK SPACE"),
+    ],
+)
+def test_what_windows_and_word_processors_type_is_named(line, message):
+    Path("a.toml").write_text(f'job = "convection"\n{line}\n')
+    with pytest.raises(InputError, match=message):
+        load_case("a.toml")
+
+
 def test_paths_are_relative_to_where_they_were_written(tmp_path):
     Path("cases").mkdir()
     Path("cases/a.toml").write_text('job = "convection"\ninitial.run = "old"')

@@ -1,5 +1,6 @@
 """Reading structures and their labels."""
 
+import contextlib
 import gzip
 import re
 from pathlib import Path
@@ -7,10 +8,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from ase import units
+from hypothesis import given
+from hypothesis import strategies as st
 
 import hpc
 from hpc import InputError
 from hpc.meam import Labels, read_structures
+from hpc.meam.lammps_file import read_lammps
 
 FRAME = """2
 Lattice="4 0 0 0 4 0 0 0 5" Properties=species:S:1:pos:R:3:forces:R:3 energy=-8.5 \
@@ -121,3 +125,69 @@ def test_a_cut_off_archive_is_refused():
     path.write_bytes(path.read_bytes()[:-300])
     with pytest.raises(InputError, match=r"beyond line [1-9]\d+ .*cut off"):
         read_structures(path)
+
+
+def vasprun(steps):
+    def rows(name, values):
+        return (
+            f'<varray name="{name}">' + "".join(f"<v>{row}</v>\n" for row in values) + "</varray>"
+        )
+
+    crystal = f"<crystal>{rows('basis', ['4 0 0', '0 4 0', '0 0 5'])}</crystal>"
+    cell = crystal + rows("positions", ["0 0 0", "0.25 0.25 0.25"]) + "</structure>\n"
+    energy = '<energy><i name="e_fr_energy">-8.5</i><i name="e_0_energy">-8.5</i></energy>\n'
+    forces = rows("forces", ["0.5 0 0", "-0.5 0 0"])
+    step = (
+        f"<calculation>\n<scstep>{energy}</scstep><structure>{cell}{forces}{energy}</calculation>\n"
+    )
+    atoms = "<rc><c>Si</c></rc>" * 2
+    return (
+        f"<modeling>\n<kpoints>{rows('kpointlist', ['0 0 0'])}{rows('weights', ['1'])}</kpoints>"
+        f'<atominfo><array name="atoms"><set>{atoms}</set></array></atominfo>\n'
+        f'<structure name="initialpos">{cell}{step * steps}</modeling>\n'
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "start"),
+    [
+        ("OUTCAR", OUTCAR + OUTCAR[OUTCAR.index("-----") :], "- Iteration "),
+        ("vasprun.xml", vasprun(2), "<calculation>"),
+    ],
+)
+def test_a_cut_off_vasp_step_is_left_out_and_reported(name, text, start):
+    said, begun = [], text.rindex(start) + len(start)
+    whole = read_structures(saved(text.replace("\n", "\r\n"), name), say=said.append)
+    assert (len(whole), said) == (2, [])
+    for end in range(len(text.removesuffix("</modeling>\n")) - 2, begun, -23):
+        (frame,) = read_structures(saved(text[:end], name), say=said.append)
+        assert (frame.energy, said.pop()) == (
+            -8.5,
+            f"{name} ends within step 2, which is left out.",
+        )
+    with pytest.raises(InputError, match="before VASP's first step"):
+        read_structures(saved(text[: text.index(start) + 50], name))
+
+
+THREE = FRAME.replace("2\n", "3\n", 1).replace("0 0\n", "0 0.250\n") + "Si 2 3 1 0 0 -0.125\n"
+
+
+@given(st.integers(1, 2 * len(THREE)))
+def test_xyz_that_is_cut_anywhere_gives_whole_frames_or_a_message(end):
+    (whole,) = read_structures(saved(THREE))
+    with contextlib.suppress(InputError):
+        found = read_structures(saved((THREE * 2)[:-end]))
+        assert all(frame.labels.tolist() == whole.labels.tolist() for frame in found)
+
+
+@given(st.floats(0, 1), st.sampled_from(["\n", "\r\n"]))
+def test_a_potential_that_is_cut_anywhere_is_whole_or_refused(share, end):
+    def read(text):
+        potential = read_lammps(Path(saved("\ufeff" + text.replace("\n", end), "p")))
+        return [spline(np.array([0.5, 2.0])).tolist() for spline in potential.splines.values()]
+
+    spline = "spline3eq\n3\n-1.5 0.25\n1.0 2.25 0\n2.0 0.75 0\n3.0 0.125 0.5\n"
+    text = "# five splines\nmeam/spline 1 Si\n" + 5 * spline
+    whole = read(text)
+    with contextlib.suppress(InputError):
+        assert read(text[: round(share**0.2 * len(text))]) == whole

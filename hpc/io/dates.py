@@ -1,0 +1,93 @@
+"""Dates and times as people, loggers and spreadsheets spell them."""
+
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from hpc.io.spelling import SpellingError, is_missing
+
+Order = Literal["dmy", "mdy", "ymd"]
+CLOCK = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?"
+_DIGITS = r"((?:19|20)\d\d)(0[1-9]|1[012])(?:([0-3]\d)(?:([012]\d)(?:([0-5]\d)([0-5]\d)?)?)?)?"
+"""From 202401 to 20240131120000."""
+_THREE_NUMBERS = r"(?<![\d:./-])(\d\d?)[-/. ](\d\d?)[-/. ](\d{4}|\d\d)(?![\d:])"
+_SHORT_YEAR = r"\d\d?[-/. ]?[^\W\d]{3,}\.?[-/. ]?\d\d(?![\d:])|[^\W\d]{3,}\.? \d\d?, ?\d\d(?![\d:])"
+_MIDNIGHT = r"(?<=[ T])24(?=:00(?::00)?$)"
+_NEXT_CENTURY = 2050
+
+
+def are_digit_dates(cells: pd.Series) -> bool:
+    """Whether all are like 20240131, which as numbers would jump at the end of each month."""
+    return bool(cells.head(1).str.fullmatch(_DIGITS).all() and cells.str.fullmatch(_DIGITS).all())
+
+
+def to_dates(cells: pd.Series, order: Order | None = None) -> NDArray[np.datetime64]:
+    """A column's times, in UTC if they have a zone, with NaT where one is missing."""
+    distinct = cells.drop_duplicates()
+    distinct = distinct[~is_missing(distinct)]
+    text = distinct.str.replace(f"^{_DIGITS}$", _punctuated, regex=True)
+    ends_day = text.str.contains(_MIDNIGHT)
+    text = text.str.replace(_MIDNIGHT, "00", regex=True)
+    dates = _parsed(text.where(text.str.match(r"\d{4}")), format="ISO8601")
+    dates = dates.fillna(_spelled(text[dates.isna()], order))
+    _refuse(dates.isna(), "is not a date like the others; write it like 2024-01-31")
+    dates = dates.mask(ends_day, dates + np.timedelta64(1, "D"))
+    return np.asarray(dates.set_axis(pd.Index(distinct)).reindex(cells), "datetime64[us]")
+
+
+def _spelled(text: pd.Series, order: Order | None) -> pd.Series:
+    """pandas reads nearly anything as some date, so what it would have to guess is refused."""
+    # It would also take UTC+2 for two hours behind.
+    text = text.str.replace(r"(UTC|GMT)(?=[-+]\d)", "", regex=True)
+    numbers = text.str.extract(_THREE_NUMBERS).dropna().astype(int)
+    is_numbers, has_century = text.index.isin(numbers.index), text.str.contains(r"\d{4}")
+    _refuse(text.str.fullmatch(r"[\d.]+") & ~is_numbers, "is a number; write it like 2024-01-31")
+    _refuse(
+        ~(is_numbers | has_century | text.str.contains(_SHORT_YEAR)),
+        "does not give both its year and its day; write it like 2024-01-31",
+    )
+    order = order or _order_of(numbers)
+    # And it would swap an impossible month with the day.
+    _refuse(numbers[0 if order == "mdy" else 1] > 12, f"has no month in the order {order}")
+    dates = _parsed(text[is_numbers], dayfirst=order == "dmy", yearfirst=order == "ymd")
+    dates = dates.combine_first(_parsed(text[~is_numbers]))
+    dates = dates.mask(
+        ~has_century & (dates.dt.year >= _NEXT_CENTURY), dates - pd.DateOffset(years=100)
+    )
+    if (years := dates[~has_century].dt.year).max() - years.min() > 90:
+        raise SpellingError(years.idxmax(), "may be in either century; give years four digits")
+    return dates
+
+
+def _order_of(numbers: pd.DataFrame) -> Order:
+    first, second, last = numbers[0], numbers[1], numbers[2]
+    if (last <= 31).all() and (second <= 12).all() and first.nunique() < last.nunique():
+        raise SpellingError(
+            numbers.index[0],
+            'may start with the year; set format.date_order to "ymd", "dmy" or "mdy"',
+        )
+    if (first > 12).any():
+        return "dmy"
+    if (second <= 12).all():
+        _refuse(
+            first != second,
+            'may start with the day or the month; set format.date_order to "dmy" or "mdy"',
+        )
+    return "mdy"
+
+
+def _punctuated(digits: Any) -> str:
+    year, month, day, *clock = digits.groups("00")
+    return f"{year}-{month}-{day if digits[3] else '01'}T{':'.join(clock)}"
+
+
+def _parsed(text: pd.Series, **options: Any) -> pd.Series:
+    dates = pd.to_datetime(text, errors="coerce", utc=True, **{"format": "mixed"} | options)
+    return dates.dt.tz_localize(None).astype("datetime64[us]")
+
+
+def _refuse(wrong: pd.Series, reason: str) -> None:
+    if wrong.any():
+        raise SpellingError(wrong.idxmax(), reason)

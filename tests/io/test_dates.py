@@ -1,0 +1,79 @@
+"""Dates come back as they were meant, or are refused: they are never guessed."""
+
+import contextlib
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hpc.io.dates import to_dates
+from hpc.io.spelling import SpellingError
+from tests.io.test_tables import table
+
+SPELLINGS = {
+    "%Y-%m-%d %H:%M": None,
+    "%Y%m%d%H%M": None,
+    "%Y/%m/%d %I:%M %p": "dmy",
+    "%d %B %Y, %H:%M": None,
+    "%b %d, %y %H:%M": None,
+    "%d-%b-%y %H:%M": None,
+    "%d.%m.%Y %H:%M": "dmy",
+    "%a %d/%m/%y %H:%M": "dmy",
+    "%m/%d/%Y %I:%M %p": "mdy",
+    "%y-%m-%d %H:%M": "ymd",
+}
+MOMENTS = st.datetimes(datetime(1955, 1, 1), datetime(2040, 1, 1))
+
+
+def dates(*cells, order=None):
+    found = to_dates(pd.Series(cells, dtype=object), order).astype("datetime64[m]")
+    return [str(each).removesuffix("T00:00") for each in found]
+
+
+@given(st.lists(MOMENTS, min_size=1, max_size=4), st.sampled_from(list(SPELLINGS)))
+def test_any_spelling_comes_back(moments, spelling):
+    cells = [moment.strftime(spelling) for moment in moments]
+    wanted = dates(*(moment.isoformat() for moment in moments))
+    assert dates(*cells, order=SPELLINGS[spelling]) == wanted
+    if SPELLINGS[spelling] != "ymd":  # A lone 24-01-31 cannot be told from the 24th of January.
+        with contextlib.suppress(SpellingError):
+            assert dates(*cells) == wanted
+
+
+@pytest.mark.parametrize(
+    ("cells", "wanted"),
+    [
+        (["01/02/2024", "13/02/2024", "NA"], ["2024-02-01", "2024-02-13", "NaT"]),
+        (["2/1/2024", "2/13/2024"], ["2024-02-01", "2024-02-13"]),
+        (["202401", "Feb 2024"], ["2024-01-01", "2024-02-01"]),
+        (["2024-01-31 24:00", "2024-02-01 02:00 UTC+2"], ["2024-02-01", "2024-02-01"]),
+    ],
+)
+def test_what_the_cells_settle(cells, wanted):
+    assert dates(*cells) == wanted
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["01/02/2024", "03/02/2024"], "the day or the month"),
+        (["24-01-31", "24-02-01"], "may start with the year"),
+        (["13/02/2024", "02/14/2024"], "no month in the order dmy"),
+        (["Jan-24", "Feb-24"], "its year and its day"),
+        (["12:30"], "its year and its day"),
+        (["45000"], "is a number"),
+        (["31-Jan-49", "31-Jan-51"], "either century"),
+    ],
+)
+def test_what_they_do_not(cells, message):
+    with pytest.raises(SpellingError, match=message):
+        dates(*cells)
+
+
+def test_days_and_times_of_day_in_two_columns():
+    found = table("Date,Time,x\n13/01/2024,23:30,1\n14/01/2024,0:30,2\n")
+    wanted = np.array(["2024-01-13T23:30", "2024-01-14T00:30"], "datetime64[m]")
+    np.testing.assert_array_equal([found.dates("time"), found.dates("date")], [wanted, wanted])
