@@ -14,14 +14,13 @@ from hpc.gp.estimator import Estimator
 from hpc.gp.optimise import Floats
 from hpc.io.atomic import replacing
 from hpc.io.forgiving import ForgivingFile
-from hpc.io.gridded import Field, Gridded, open_gridded
+from hpc.io.gridded import Field, Gridded, is_gridded, open_gridded
 from hpc.io.store import FORMAT_VERSION
 from hpc.io.tables import Format, read_table, write_table
 from hpc.runtime.errors import InputError
 from hpc.runtime.recall import recall
 
 TABLE, IMAGE = "predictions.csv", "predictions.nc"
-_IMAGE_SUFFIXES = (".nc", ".nc4", ".cdf", ".netcdf", ".h5", ".hdf5")
 PIECE_VALUES = 2**19
 
 
@@ -32,7 +31,7 @@ class Application:
         self._path, self._columns = path, columns
         self._counts = {"predicted": 0, "missing": 0, "far_from_training": 0}
         self._table = None
-        if path.suffix.lower() in _IMAGE_SUFFIXES:
+        if is_gridded(path):
             with open_gridded(path) as image:
                 _bands(image, columns.inputs)
         else:

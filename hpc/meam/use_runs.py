@@ -39,7 +39,7 @@ _SAMPLES = {
 def run_evaluate(case: EvaluateCase, run: Run) -> Summary:
     """Predict each frame, and score those that have labels."""
     if case.structures:
-        structures = read_structures(case.structures, case.labels)
+        structures = read_structures(case.structures, case.labels, run.say)
         require_named(structures, case.labels)
     else:
         structures = synthetic_structures(case.synthetic.elements, case.synthetic.count, case.seed)
@@ -65,7 +65,7 @@ def run_properties(case: PropertiesCase, run: Run) -> Summary:
     """Relax the crystal, measure it, and heat it."""
     crystal: Crystal | Atoms = case.crystal
     if case.structure:
-        crystal = read_structures(case.structure)[-1].atoms
+        crystal = read_structures(case.structure, say=run.say)[-1].atoms
     element = crystal.symbols[0] if isinstance(crystal, Atoms) else crystal.element
     potential, ensemble = _load(case, element)
     with naming(str(case.structure or "crystal")):
