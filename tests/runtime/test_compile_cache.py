@@ -1,8 +1,8 @@
 """The cache of compiled code: crowds, upgrades, and disks that take nothing."""
 
 import errno
+import importlib
 import multiprocessing
-import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -53,15 +53,15 @@ def test_a_change_in_an_imported_file_is_noticed(cache, monkeypatch, tmp_path):
     monkeypatch.setattr("hpc.__path__", [*sys.modules["hpc"].__path__, str(tmp_path / "hpc")])
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     Path("hpc").mkdir()
-    Path("loop.py").write_text("from hpc.trial import RATE\ndef rate(): return RATE")
+    Path("hpc/loop.py").write_text("from hpc.trial import RATE\ndef rate(): return RATE")
     found = []
     for value in (1, 1, 2):
         Path("hpc/trial.py").write_text(f"RATE = {value}")
         compile_cache._stamp.cache_clear()
         compile_cache._text.cache_clear()
-        function = compiled(runpy.run_path(str(tmp_path / "loop.py"), run_name="hpc")["rate"])
-        del sys.modules["hpc.trial"]
+        function = compiled(importlib.import_module("hpc.loop").rate)
         found.append((function(), len(function.stats.cache_hits)))
+        del sys.modules["hpc.trial"], sys.modules["hpc.loop"]
     assert found == [(1, 0), (1, 1), (2, 0)]
 
 
