@@ -22,24 +22,28 @@ def last(values):
     return values[-1]
 
 
-def fill_at_once():
-    """Sixteen processes compile eight signatures, and meet just before they save them."""
+def fill_at_once(ours):
+    """Sixteen processes compile eight signatures, and meet just before they write."""
     numba.njit(last)(np.ones((1, 1)))  # Once for all, since a first compilation is slow.
-    forks, function = multiprocessing.get_context("fork"), compiled(last)
-    meeting, save = forks.Barrier(16), function._cache.save_overload
-    function._cache.save_overload = lambda *given: (meeting.wait(120), save(*given))
+    function = compiled(last) if ours else numba.njit(cache=True)(last)
+    forks, files = multiprocessing.get_context("fork"), function._cache._cache_file
+    meeting, write = forks.Barrier(16), files._open_for_write
+    files._open_for_write = lambda path: (meeting.wait(120), write(path))[1]
     crowd = [forks.Process(target=function, args=[np.arange(9, dtype=k)]) for k in 2 * KINDS]
     for process in crowd:
         process.start()
     for process in crowd:
         process.join()
+    files._open_for_write = write
     assert [function(np.arange(9, dtype=kind)) for kind in KINDS] == [8] * len(KINDS)
     assert not function.stats.cache_misses
 
 
-def test_sixteen_processes_fill_a_cold_cache_without_a_race(monkeypatch):
+@pytest.mark.parametrize("ours", [True, False], ids=["ours", "control"])
+def test_sixteen_processes_fill_a_cold_cache_without_a_race(ours, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", "cache")
-    subprocess.run(calling(fill_at_once), check=True, timeout=300)
+    done = subprocess.run(calling(fill_at_once, ours), capture_output=True, text=True, timeout=300)
+    assert (done.returncode == 0) == ours, done.stderr
 
 
 @pytest.fixture
