@@ -13,7 +13,7 @@ from typing import Any
 
 import hpc
 from hpc.convection.figures import read_map, show_clouds
-from hpc.jobs.casefile import read_table
+from hpc.jobs.casefile import read_toml
 from hpc.jobs.figures import figure
 from hpc.jobs.folder import MAPS, numbered_files
 from hpc.jobs.registry import bundled_cases
@@ -46,7 +46,7 @@ def main() -> None:
     options = parser.parse_args()
     settings: dict[str, Any] = {"grid.cells": options.cells} if options.cells else {}
     # The frame turns once in 4 pi/f. The run without rotation is held to the same time.
-    period = 4 * math.pi * read_table(bundled_cases()["hurricane"])["physics"]["rossby"]
+    period = 4 * math.pi * read_toml(bundled_cases()["hurricane"])["physics"]["rossby"]
 
     for name in ("hurricane", "aggregation"):
         run = hpc.run(

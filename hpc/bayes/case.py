@@ -16,6 +16,7 @@ from pydantic import (
 
 from hpc.bayes.method import Method
 from hpc.io.format import Format
+from hpc.jobs.keys import Names, listed
 from hpc.jobs.model import Case, InputPath, Positive, Section, beside_case_file
 
 
@@ -62,10 +63,6 @@ def _by_dotted_name(priors: Any) -> Any:
     return dict(entries(priors, "")) if isinstance(priors, Mapping) else priors
 
 
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
 Reference = Annotated[str, AfterValidator(_anchored)]
 
 
@@ -74,6 +71,7 @@ class Distribution(Section):
 
     model_config = ConfigDict(extra="allow")
     distribution: str
+    """Its name, such as "uniform". The other keys are its arguments, such as loc and scale."""
 
 
 class Model(Section):
@@ -116,20 +114,22 @@ class Replay(Section):
     """What a run that the clock ended had done."""
 
     seconds: Positive
+    """The budget that it had."""
     simulations: int = Field(ge=1)
+    """How many it got to."""
 
 
 class _Data(Section):
     observed: Annotated[Any, AfterValidator(_observed)] = None
     """A table file, a list of numbers, or statistics like { mean = 3.2 }. For the coalescent, also
     ms output or FASTA."""
-    columns: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    columns: Names = ()
     """The columns of the observed table to use, if it has several with numbers."""
     outgroup: str | None = None
     """The FASTA sequence that has the ancestral alleles, which Fay and Wu's H needs."""
     truth: dict[str, float] = Field(default={})
     """Without `observed`, synthetic data are simulated with these parameters."""
-    summary: Annotated[tuple[Reference, ...], BeforeValidator(_listed)] = ()
+    summary: Annotated[tuple[Reference, ...], BeforeValidator(listed)] = ()
     """Statistics such as "mean", "sd" or "q25", names of the model's outputs, or
     "file.py:function". By default the data themselves."""
     distance: Reference = "euclidean"

@@ -1,5 +1,6 @@
 """rho(S(y0), S(y)): how far simulated summaries [draw, summary] are from the observed ones."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -18,13 +19,14 @@ _SD_OVER_MAD = 1.4826
 
 
 @dataclass(frozen=True, eq=False)
-class Distance:
+class Distance(ABC):
     """A distance from fixed observed summaries."""
 
     observed: Floats
 
+    @abstractmethod
     def __call__(self, summaries: Floats) -> Floats:
-        raise NotImplementedError
+        """Of each draw."""
 
     def features(self, summaries: Floats) -> Floats:
         """What the distance looks at, and a regression adjustment should."""
@@ -72,9 +74,9 @@ class BetweenSamples(Distance):
             np.sum([self.between(observed[c], simulated[:, c]) for c in each], axis=0)
         )
 
+    @abstractmethod
     def between(self, observed: Floats, simulated: Floats) -> Floats:
         """For sorted samples of equal size."""
-        raise NotImplementedError
 
 
 class Wasserstein(BetweenSamples):

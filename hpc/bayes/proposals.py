@@ -1,5 +1,6 @@
 """Where the parameters of the next simulations come from."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -24,7 +25,7 @@ class Proposal(Protocol):
         """The values and latent points of the simulations from `first` up to `last`."""
 
 
-class _InBlocks:
+class _InBlocks(ABC):
     """Draws in fixed blocks, which grow so that neither few nor many draws are wasteful."""
 
     def __init__(self, seed: int, origin: int, purpose: str = "proposal") -> None:
@@ -34,8 +35,9 @@ class _InBlocks:
     def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "_block": None}
 
+    @abstractmethod
     def _draw(self, prior: Prior, rng: np.random.Generator, count: int) -> Floats:
-        raise NotImplementedError
+        """One block, as [draw, column]."""
 
     def _rows(self, prior: Prior, first: int, last: int) -> Floats:
         parts, position, stop = [], first - self._origin, last - self._origin

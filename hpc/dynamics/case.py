@@ -1,22 +1,14 @@
 """The keys of the jobs `dynamics.forces`, `dynamics.discover` and `dynamics.calibrate`."""
 
-import datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from hpc.bayes.case import Distribution, Reference
 from hpc.dynamics.limits import MOST_FORCES, MOST_SENSORS, MOST_TERMS
-from hpc.gp.case import Names
 from hpc.io.format import Format
+from hpc.jobs.keys import Moment, Names
 from hpc.jobs.model import Case, Formula, InputPath, NonNegative, Positive
-
-
-def _date_as_text(value: Any) -> Any:
-    return value.isoformat() if isinstance(value, datetime.date) else value
-
-
-Moment = Annotated[float | str, BeforeValidator(_date_as_text)]
 
 
 class SeriesCase(Case):

@@ -6,12 +6,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from hpc.bayes.case import Reference
-from hpc.gp.case import Names, RegressionCase
+from hpc.gp.case import RegressionCase
 from hpc.io.format import Format
 from hpc.jobs.casefile import flatten
+from hpc.jobs.keys import Names
 from hpc.jobs.model import Case, InputPath, NonNegative, Positive, Section
 
-MOST_SIMULATIONS = 3000
+MOST_SIMULATIONS, MOST_PARAMETERS = 3000, 20
 
 
 def _dotted(table: Any) -> Any:
@@ -175,6 +176,8 @@ class PopulationCase(_Modelled):
         count, truth = len(self.forward.parameters), self.truth
         if bool(self.model) == bool(count):
             raise ValueError("give either forward.parameters, like { lai = [0, 8] }, or a model")
+        if count > MOST_PARAMETERS:
+            raise ValueError(f"at most {MOST_PARAMETERS} parameters can be learned together")
         if bool(self.spectra) == bool(truth.mean):
             raise ValueError('give either a table, like spectra = "pixels.csv", or [truth]')
         if truth.mean and not len(truth.mean) == len(truth.deviation) == count:

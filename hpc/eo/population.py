@@ -15,6 +15,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from hpc.eo.case import MOST_PARAMETERS
 from hpc.eo.emulator import Emulator
 from hpc.eo.forward import Box, Floats, Ranges
 from hpc.eo.inverse import Inverse, linearised_em
@@ -24,7 +25,7 @@ from hpc.runtime.device import DeviceName
 from hpc.runtime.errors import InputError
 from hpc.runtime.torch_device import torch_device
 
-MOST_SPECTRA, MOST_PARAMETERS = 10_000, 20
+MOST_SPECTRA = 10_000
 
 
 @dataclass(frozen=True)

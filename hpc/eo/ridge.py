@@ -5,6 +5,7 @@ f(x) = phi(x)' w, with Nystrom features phi of a kernel that the marginal likeli
 come from a grid, which is cross-validated on the real rows.
 """
 
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypeAlias
@@ -63,9 +64,8 @@ class Features:
     def variance(self, x: Tensor, factor: Tensor, ridge: float) -> Tensor:
         """Of a new observation, over the noise's: the noise, the weights' doubt, and the rest."""
         phi = self(x)
-        missed = self.kernel.diagonal(self.theta, x @ self.mixing) / self.noise - phi.square().sum(
-            1
-        )
+        prior = self.kernel.diagonal(self.theta, x @ self.mixing) / self.noise
+        missed = prior - phi.square().sum(1)
         return 1 + forward_solve(factor, phi.T).square().sum(0) + missed.clamp(min=0) / ridge
 
 
@@ -154,9 +154,9 @@ class GridRidge(Estimator):
         return predictions
 
     @property
+    @abstractmethod
     def _scale(self) -> float:
         """The target's units in one of the scaled ones."""
-        raise NotImplementedError
 
     def _learn_features(self, data: Observations, others: Tensor) -> None:
         search = Search(self.restarts, self.random_state)

@@ -1,18 +1,12 @@
 """The keys that regression jobs share, and those of `gp.multifidelity`."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from hpc.io.format import Format
+from hpc.jobs.keys import Names
 from hpc.jobs.model import Case, InputPath, NonNegative
-
-
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
-Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 
 
 class RegressionCase(Case):

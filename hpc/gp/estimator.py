@@ -1,5 +1,6 @@
 """What all estimators share: scikit-learn's conventions, intervals, saving and loading."""
 
+from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -22,7 +23,7 @@ from hpc.runtime.torch_device import torch_device
 _PREDICTED_TOGETHER = 2048
 
 
-class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class Estimator(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
     """A regressor with error bars. All that it learns is in attributes that end in `_`."""
 
     kind: ClassVar[str]
@@ -77,9 +78,9 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             model.feature_names_in_ = np.array(contents["state"]["feature_names_in_"], object)
         return model
 
+    @abstractmethod
     def _predict(self, x: Floats, with_variance: bool) -> tuple[Floats, Any]:
         """[row, output] means, and variances if they are wanted."""
-        raise NotImplementedError
 
     def _checked(self, x: ArrayLike, y: ArrayLike, first: bool = True) -> tuple[Floats, Floats]:
         """Finite [row, input] and [row, output] arrays. Later sets must match the first."""

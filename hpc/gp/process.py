@@ -4,6 +4,7 @@ f has the kernel. m is a lower fidelity's estimate, if there is one. theta holds
 parameters, then the logarithm of the noise's variance, then rho. Columns of y share all of them.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -60,7 +61,7 @@ class Observations:
 
 
 @dataclass(frozen=True)
-class Process:
+class Process(ABC):
     """A kernel, its parameters and data. `Exact` and `Vecchia` do the algebra."""
 
     kernel: Kernel
@@ -98,13 +99,13 @@ class Process:
         """The posterior mean of f, which can be differentiated with respect to x."""
         return self.predict(x).mean
 
+    @abstractmethod
     def predict(self, x: Tensor) -> Moments:
         """The posterior of f."""
-        raise NotImplementedError
 
+    @abstractmethod
     def left_out(self) -> tuple[Tensor, Tensor]:
         """Errors [row, output] and their variances [row], with each row left out in turn."""
-        raise NotImplementedError
 
 
 def factorise(covariance: Tensor) -> Tensor:

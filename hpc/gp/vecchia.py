@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy import sparse, spatial
+from scipy import spatial
 from torch import Tensor
 
 from hpc.gp.process import CHUNK_ELEMENTS, Moments, Process, factorise, forward_solve
@@ -50,20 +50,6 @@ class Vecchia(Process):
             covariance, y = self.system(self.data[piece])
             total = total + _last_row_misfit(covariance, y)
         return total
-
-    def precision_factor(self) -> sparse.csc_array:
-        """U. Its entry (j, i) is not zero only if row i is conditioned on row j."""
-        count, head = len(self.data), torch.arange(self.neighbours, device=self.theta.device)
-        dense = torch.linalg.inv(factorise(self.system(self.data[head])[0])).T.triu().cpu().numpy()
-        sets = self.conditioning_sets(np.arange(self.neighbours, count))
-        columns = torch.cat(
-            [_last_column(factorise(self.system(self.data[p])[0])) for p in self._pieces(sets)]
-        )
-        starts = np.arange(len(sets) + 1) * sets.shape[1]
-        entries = columns.cpu().numpy().ravel(), sets.cpu().numpy().ravel(), starts
-        first = sparse.csc_array(dense)
-        first.resize(count, self.neighbours)
-        return sparse.hstack([first, sparse.csc_array(entries, (count, len(sets)))], format="csc")
 
     def predict(self, x: Tensor) -> Moments:
         """The posterior of f at each row, given the nearest observations."""

@@ -33,7 +33,7 @@ def load_case(source: CaseSource, settings: Mapping[str, Any] | None = None) -> 
         table, origin, folder = copy.deepcopy(dict(source)), "case", Path()
     else:
         path = locate(source)
-        table, origin, folder = read_table(path), str(source), path.parent
+        table, origin, folder = read_toml(path), str(source), path.parent
     for key, value in (settings or {}).items():
         _assign(table, key, value)
     if "job" not in table:
@@ -75,7 +75,7 @@ def locate(source: str | Path) -> Path:
     raise InputError(f"{source} is neither a case file, a run folder nor a bundled case.{hint}")
 
 
-def read_table(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> dict[str, Any]:
     """The keys and values of a case file, unchecked."""
     try:
         if path.stat().st_size > LARGEST_FILE:

@@ -8,6 +8,7 @@ from typing import Any
 
 import matplotlib as mpl
 from matplotlib import ticker
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from PIL import Image
@@ -19,6 +20,7 @@ SIGNED, POSITIVE = "RdBu_r", "viridis"
 _STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.titlesize": 10,
+    "axes.titley": 1.0,  # Searching for a free place takes a tenth of the time.
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.limits": (-3, 4),
@@ -28,7 +30,7 @@ _STYLE: dict[Any, Any] = {
     "legend.framealpha": 0.75,
     "lines.linewidth": 1.4,
     "image.origin": "lower",
-    "savefig.dpi": 130,
+    "figure.dpi": 130,
     "text.parse_math": False,  # A user's name may hold dollar signs. Write symbols in Unicode.
 }
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
@@ -52,7 +54,12 @@ def figure(
                 if axis.get_scale() == "log":
                     _label_decades(axis)
         with replacing(path, durable=False) as partial:
-            drawing.savefig(partial, format="png", metadata={"format_version": str(FORMAT_VERSION)})
+            # `savefig` would draw it all twice.
+            FigureCanvasAgg(drawing).print_png(  # type: ignore[no-untyped-call]
+                partial,
+                metadata={"format_version": str(FORMAT_VERSION)},
+                pil_kwargs={"compress_level": 3},
+            )
 
 
 def _label_decades(axis: Any) -> None:
@@ -73,8 +80,9 @@ def _label_decades(axis: Any) -> None:
         axis.set_major_locator(ticker.MaxNLocator(4))
     elif high < 60 * low:
         axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if is_plain else (1, 3)))
-    elif axis.axis_name == "x":
-        axis.set_major_locator(ticker.LogLocator(numticks=7))
+    else:
+        axis.set_major_locator(ticker.LogLocator(numticks=7 if axis.axis_name == "x" else "auto"))
+        axis.set_minor_locator(ticker.NullLocator())  # They are slow to draw.
 
 
 def save_animation(

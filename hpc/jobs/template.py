@@ -7,7 +7,7 @@ from typing import Any
 import tomli_w
 from pydantic import BaseModel
 
-from hpc.jobs.casefile import plain, read_table
+from hpc.jobs.casefile import plain, read_toml
 from hpc.jobs.registry import JOBS, bundled_cases, heading, load_job, suggestion
 from hpc.runtime.errors import InputError
 
@@ -16,7 +16,7 @@ def template(name: str) -> str:
     """A bundled case, or a job's defaults. Keys left at their default are commented out."""
     bundled = bundled_cases()
     if name in bundled:
-        table, header = read_table(bundled[name]), heading(bundled[name])
+        table, header = read_toml(bundled[name]), heading(bundled[name])
     elif name in JOBS:
         table, header = {"job": name}, [JOBS[name][1]]
     else:

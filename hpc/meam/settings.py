@@ -107,6 +107,7 @@ class Target(Crystal):
     """A crystal that should be free of stress at these lattice constants."""
 
     a: float = Field(ge=1, le=20)
+    """The lattice constant (A)."""
     elastic: dict[Annotated[str, Field(pattern="^C[1-6][1-6]$")], float] = {}  # noqa: RUF012
     """Elastic constants with relaxed ions (GPa), such as { C11 = 470, C12 = 160, C44 = 107 }."""
     weight: Positive = 1.0

@@ -17,8 +17,8 @@ from hpc.jobs.casefile import (
     locate,
     parse_setting,
     plain,
+    read_toml,
 )
-from hpc.jobs.casefile import read_table as read_case
 from hpc.jobs.folder import CASE, discard_if_unused, holds_run
 from hpc.jobs.runner import Finished, choose_folder, run
 from hpc.runtime.errors import InputError
@@ -157,7 +157,7 @@ def read_rows(path: Path, format: Iterable[str] = ()) -> tuple[list[dict[str, An
 
 
 def _is_sweep(case: CaseSource) -> bool:
-    table = read_case(locate(case)) if isinstance(case, str | Path) else dict(case)
+    table = read_toml(locate(case)) if isinstance(case, str | Path) else dict(case)
     return table.get("job") == "sweep"
 
 

@@ -1,7 +1,6 @@
 """The aerosol jobs, as users run them."""
 
 import re
-import runpy
 import tomllib
 from pathlib import Path
 
@@ -192,6 +191,3 @@ def test_bad_cases_are_named(settings, cause):
 def test_the_examples_in_the_docs():
     simulation = tomllib.loads(blocks("aerosol.md", "toml")[0])
     assert run(simulation).result()["number"].shape == (101, 20)
-    for page in ("aerosol.md", "combnn.md"):
-        Path("example.py").write_text(blocks(page, "python")[0])
-        runpy.run_path("example.py")

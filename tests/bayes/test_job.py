@@ -15,10 +15,11 @@ import xarray
 import hpc
 from hpc.jobs.execute import read_summary
 from tests.bayes.models import COUNTS, RATE
-from tests.conftest import HPC, ROOT, command, mpiexec
+from tests.conftest import HPC, command, mpiexec
 from tests.loopback import all_gone, loopback_only, on_loopback, two_nodes, wait_for
+from tests.test_docs import blocks
 
-CASE = (ROOT / "docs/abc.md").read_text().split("```toml")[1].split("```")[0]
+CASE = blocks("abc.md", "toml")[0]
 MODEL = "def simulate(rng, rate):\n    return rng.poisson(rate, 10)\n"
 WATCHED = """
 import os, signal, time

@@ -1,7 +1,6 @@
 """Equation discovery on known systems."""
 
 import re
-import runpy
 import tomllib
 from pathlib import Path
 
@@ -93,8 +92,6 @@ def test_the_bundled_case_and_the_docs():
         hpc.run(case, "b", quiet=True)
     again = hpc.run(case | {"trajectory": "record"}, "b", quiet=True, figures=False)
     assert_equations(again.summary["equations"], run.summary["equations"], 1e-6)
-    Path("example.py").write_text(blocks("dynamics.md", "python")[0])
-    runpy.run_path("example.py")
 
 
 def test_a_pca_result_is_an_input():

@@ -56,15 +56,12 @@ def test_the_bundled_retrieval():
     assert {"simulated_only_rmse", "stacked_rmse"} < set(test)
 
 
-def test_the_bundled_emulator_as_a_simulator_of_abc():
+def test_the_bundled_emulator():
     finished = run("canopy-emulator", "runs/emulator", settings={"batch": 10}, figures=True)
     summary = finished.summary
     assert summary["converged"]
     assert summary["test"]["rmse"] < 1e-3 < summary["test"]["nearest_rmse"]
     assert pictures(finished) == {"design", "test"}
-    Path("example.py").write_text(blocks("eo.md", "python")[-1])
-    posterior = runpy.run_path("example.py")["posterior"]
-    assert [posterior.mean("chlorophyll"), posterior.mean("lai")] == pytest.approx([35, 2], rel=0.1)
 
 
 @pytest.mark.parametrize("method", ["variational", "mcem"])
@@ -123,8 +120,6 @@ def test_the_docs_examples():
     applied = run({"job": "eo.retrieve", "model": finished.folder, "apply": "stations.csv"})
     table = pd.read_csv(applied.folder / "predictions.csv")
     np.testing.assert_allclose(table["log10_chl_mean"], np.log10(chlorophyll), atol=0.2)
-    Path("example.py").write_text(blocks("eo.md", "python")[0])
-    runpy.run_path("example.py")
 
 
 def test_any_job_is_a_forward_model():

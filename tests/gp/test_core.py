@@ -63,10 +63,13 @@ def test_the_sparse_form_approaches_the_exact_one():
     covariance = dense.system(dense.data)[0].numpy()
 
     def divergence(neighbours):
-        factor = Vecchia(dense.kernel, THETA, dense.data, neighbours).precision_factor()
-        assert factor.nnz <= 120 * (neighbours + 1)
-        product = factor.T @ covariance @ factor
-        return 0.5 * (np.trace(product) - 120 - np.linalg.slogdet(product)[1])
+        """Kullback and Leibler's: what the conditional variances gain, in logarithms."""
+        sparse = Vecchia(dense.kernel, THETA, dense.data, neighbours)
+        sets = sparse.conditioning_sets(np.arange(neighbours, 120)).numpy()
+        assert (sets[:, :-1] < sets[:, -1:]).all()
+        factors = np.linalg.cholesky(covariance[sets[:, :, None], sets[:, None]])
+        least = np.linalg.cholesky(covariance).diagonal()[neighbours:]
+        return np.log(factors[:, -1, -1] / least).sum()
 
     assert divergence(3) > 2 * divergence(20) > 1e-3
     assert abs(divergence(119)) < 1e-9

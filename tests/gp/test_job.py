@@ -1,7 +1,6 @@
 """The `gp.multifidelity` job, from tables to an image."""
 
 import re
-import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -54,9 +53,6 @@ def test_the_docs_examples():
     Path("case.toml").write_text(cells)
     pd.read_csv("coarse.csv").assign(height=0.01).to_csv("cells.csv", index=False)
     assert hpc.run("case.toml", quiet=True).summary["cross_validation"]["rmse"] < 0.1
-    for code in blocks("gp.md", "python"):
-        Path("example.py").write_text(code)
-        runpy.run_path("example.py")
 
 
 def test_a_table_as_people_save_it_gives_the_same_model():

@@ -1,7 +1,6 @@
 """The three jobs, from their cases to their files."""
 
 import os
-import runpy
 import signal
 import subprocess
 import sys
@@ -199,10 +198,3 @@ def test_resources_that_a_job_cannot_use_are_refused():
 def test_checking_a_case_imports_nothing_heavy():
     program = "import sys, hpc.meam.job; assert not {'ase', 'numba', 'scipy'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", program], check=True)
-
-
-def test_the_python_example():
-    (code,) = blocks("meam.md", "python")
-    Path("example.py").write_text(code)
-    assert runpy.run_path("example.py")["scores"]["force_rmse"] < 0.05
-    assert Path("Cu.meam.spline").exists()

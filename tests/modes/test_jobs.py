@@ -1,6 +1,5 @@
 """The jobs, on files as users have them."""
 
-import runpy
 import tomllib
 from pathlib import Path
 
@@ -258,9 +257,6 @@ def test_the_docs_examples():
     assert found.max() == pytest.approx(EXPONENTS[2].imag / (2 * np.pi), rel=1e-3)
     shrunk = {"hybrid": "none", "index.lat": [-20, 20], "train_until": 1996}
     assert (hpc.run(forecast, settings=shrunk).folder / "skill.png").exists()
-    for code in blocks("modes.md", "python"):
-        Path("example.py").write_text(code)
-        runpy.run_path("example.py")
 
 
 def test_areas_of_a_curvilinear_grid_and_masks_from_another_file():

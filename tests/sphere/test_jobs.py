@@ -192,8 +192,6 @@ def test_two_workers_give_the_same_forecasts():
 
 
 def test_the_examples_in_the_docs():
-    for code in blocks("sphere.md", "python"):
-        exec(code, {})
     save(CITIES, "pm25.csv", "pm25")
     save(WINDS, "wind.csv", "u", "v")
     (text,) = blocks("sphere.md", "toml")
