@@ -28,6 +28,7 @@ _NEGLIGIBLE = 1e-10
 class Pairs(NamedTuple):
     """The pairs of occupied bins, in all windows."""
 
+    small_bin: Tensor
     large_bin: Tensor
     small: Tensor
     """The mean volume in the smaller bin."""
@@ -88,7 +89,7 @@ class MovingCentre(Forecaster):
         small, large = window * size + i, window * size + j
         moments = state.permute(0, 2, 1).flatten(0, 1)
         number, mean = moments[:, NUMBER], moments[:, VOLUME] / (moments[:, NUMBER] + 1e-100)
-        closure = self.close(Pairs(j, mean[small], mean[large], temperature[window]))
+        closure = self.close(Pairs(i, j, mean[small], mean[large], temperature[window]))
         collisions = closure.kernel * number[small] * number[large] * step / (1 + (i == j))
         crossing, one = closure.crossing * (j < size - 1), torch.ones_like(collisions)
         from_small = torch.stack([one, closure.taken], -1)
