@@ -12,7 +12,6 @@ from threadpoolctl import ThreadpoolController
 
 from hpc.runtime.device import Device, Launch, cpu_block_planes
 from hpc.runtime.kernels import Array, Index, Kernel, leaves
-from hpc.runtime.numba_arguments import pack
 from hpc.runtime.numba_target import compile_loop
 
 CACHE_LINE = 64
@@ -38,15 +37,15 @@ class Cpu(Device):
 
     def bind(self, kernel: Kernel, shape: Index, *arguments: Any) -> Launch:
         most_planes = _safe_planes(kernel, arguments)
-        loop, packed = None, b""
+        loop = None
 
         def launch(planes: range, *rest: Any) -> None:
-            nonlocal loop, packed
+            nonlocal loop
             if len(planes) > most_planes:
                 raise ValueError(f"{kernel.function.__name__} would overwrite its own input")
             if loop is None:
-                loop, packed = compile_loop(kernel, self.real, arguments, rest), pack(arguments)
-            loop(planes.start, planes.stop, shape[1], shape[2], packed, rest)
+                loop = compile_loop(kernel, self.real, arguments + rest)
+            loop(planes.start, planes.stop, shape[1], shape[2], arguments + rest)
 
         return launch
 

@@ -4,8 +4,7 @@ This leans on private names of numba.
 """
 
 import operator
-import struct
-from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
 import numba
@@ -20,9 +19,9 @@ from numba.extending import (
     unbox,
 )
 
-from hpc.runtime.kernels import leaves
-
 types: Any = numba.types
+_HEADER_WORDS = object.__basicsize__ // np.dtype(np.intp).itemsize
+"""NumPy's C interface fixes what follows in an array: its data, dimensions, shape and strides."""
 
 
 class View(types.Array):  # type: ignore[misc]
@@ -87,72 +86,57 @@ for _index in (types.Integer, types.BaseTuple):
     lower_builtin(operator.setitem, View, _index, types.Any)(_store)
 
 
-class Packed(types.Type):  # type: ignore[misc]
-    """A tuple that Python hands over as the bytes of `pack`, and that a loop reads as `values`.
+class Arguments(types.Type):  # type: ignore[misc]
+    """A tuple whose types were checked beforehand, and which a loop reads as `values`.
 
     Numba's own unpacking takes 0.1 us for each array at every launch, and is slow to compile.
     """
 
     def __init__(self, values: Any) -> None:
         self.values = values
-        super().__init__(f"packed({_describe(values)})")
+        super().__init__(f"arguments({_describe(values)})")
 
     @property
     def key(self) -> Any:
         return self.values
 
 
-@register_model(Packed)
-class _PackedModel(models.StructModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, kind: Packed) -> None:
+@register_model(Arguments)
+class _ArgumentsModel(models.StructModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: Arguments) -> None:
         super().__init__(manager, kind, [("values", kind.values)])
 
 
-make_attribute_wrapper(Packed, "values", "values")
+make_attribute_wrapper(Arguments, "values", "values")
 
 
-def pack(arguments: tuple[Any, ...]) -> bytes:
-    """A word for each number, and for each array's address, lengths and strides.
-
-    The caller keeps the arrays alive.
-    """
-    words = []
-    for leaf in leaves(arguments):
-        if isinstance(leaf, np.ndarray):
-            layout = leaf.ctypes.data, leaf.size, *leaf.shape, *leaf.strides
-            words.append(struct.pack(f"{len(layout)}q", *layout))
-        elif isinstance(leaf, float | np.floating):
-            words.append(struct.pack("d", leaf))
-        else:
-            words.append(struct.pack("Q", int(leaf) % 2**64))
-    return b"".join(words)
+@unbox(Arguments)  # type: ignore[untyped-decorator]
+def _unpack(kind: Arguments, given: Any, c: Any) -> Any:
+    whole = cgutils.create_struct_proxy(kind)(c.context, c.builder)
+    whole.values = _read(kind.values, given, c)
+    return NativeValue(whole._getvalue(), is_error=c.pyapi.c_api_error())
 
 
-@unbox(Packed)
-def _unpack(kind: Packed, packed: Any, c: Any) -> Any:
+def _read(kind: Any, given: Any, c: Any) -> Any:
     context, builder = c.context, c.builder
-    start = builder.bitcast(c.pyapi.bytes_as_string(packed), cgutils.intp_t.as_pointer())
-    words = (builder.load(cgutils.gep_inbounds(builder, start, n)) for n in range(2**31))
-    whole = cgutils.create_struct_proxy(kind)(context, builder)
-    whole.values = _read(context, builder, kind.values, words)
-    return NativeValue(whole._getvalue())
-
-
-def _read(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any:
     if isinstance(kind, types.BaseTuple):
-        parts = [_read(context, builder, part, words) for part in kind]
+        parts = [_read(part, c.pyapi.tuple_getitem(given, n), c) for n, part in enumerate(kind)]
         return context.make_tuple(builder, kind, parts)
-    if isinstance(kind, types.Float):
-        double = builder.bitcast(next(words), context.get_value_type(types.float64))
-        return context.cast(builder, double, types.float64, kind)
     if not isinstance(kind, View):
-        return context.cast(builder, next(words), types.int64, kind)
+        return c.unbox(kind, given).value
+
+    def word(address: Any, number: int) -> Any:
+        words = builder.inttoptr(address, cgutils.intp_t.as_pointer())
+        return builder.load(cgutils.gep_inbounds(builder, words, number))
+
+    start = builder.ptrtoint(given, cgutils.intp_t)
+    data, _, *lists = (word(start, _HEADER_WORDS + number) for number in range(4))
+    shape, strides = ([word(each, axis) for axis in range(kind.ndim)] for each in lists)
     view = context.make_array(kind)(context, builder)
-    view.data, view.nitems = builder.inttoptr(next(words), view.data.type), next(words)
+    view.data = builder.inttoptr(data, view.data.type)
+    view.nitems = reduce(builder.mul, shape)
     view.itemsize = cgutils.intp_t(np.dtype(kind.dtype.name).itemsize)
-    view.shape, view.strides = (
-        cgutils.pack_array(builder, [next(words) for _ in range(kind.ndim)]) for _ in range(2)
-    )
+    view.shape, view.strides = (cgutils.pack_array(builder, each) for each in (shape, strides))
     return view._getvalue()
 
 

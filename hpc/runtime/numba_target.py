@@ -3,7 +3,7 @@
 import hashlib
 from functools import cache
 from types import FunctionType
-from typing import Any, TypeAlias
+from typing import Any
 
 import llvmlite.binding
 import numba
@@ -12,44 +12,40 @@ from numba.core import compiler
 
 from hpc.runtime.compile_cache import cached
 from hpc.runtime.kernels import Kernel, clone, is_cell, used_globals
-from hpc.runtime.numba_arguments import Packed, outline, type_of, types
+from hpc.runtime.numba_arguments import Arguments, outline, type_of, types
 from hpc.runtime.numba_inlining import HELPER
 
 # Carrying a load over from the previous iteration keeps stencil loops scalar.
 llvmlite.binding.set_option("", "--enable-load-in-loop-pre=false")
 
-Arguments: TypeAlias = tuple[Any, ...]
 
 _OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "_nrt": False}
 _ENTRY_POINTS: dict[Any, Any] = {}
 _CELL: Any = None  # Each copy of `_loop` sees its own kernel under this name.
 
 
-def _loop(first: int, last: int, rows: int, columns: int, bound: Any, rest: Any) -> None:
-    arguments = bound.values + rest
+def _loop(first: int, last: int, rows: int, columns: int, arguments: Any) -> None:
+    values = arguments.values
     for plane in range(first, last):
         for row in range(rows):
             for column in range(columns):
-                _CELL((plane, row, column), *arguments)
+                _CELL((plane, row, column), *values)
 
 
-def compile_loop(kernel: Kernel, real: np.dtype[Any], bound: Arguments, rest: Arguments) -> Any:
-    """The entry point of the compiled loop: it skips numba's slow typing of tuples at each call.
-
-    It takes the bound arguments packed, and the rest as they are.
-    """
-    key = kernel, real, outline((bound, rest))
-    if key not in _ENTRY_POINTS:
-        loop = dispatcher(kernel, real, argument_types(kernel, real, bound, rest))
-        _ENTRY_POINTS[key] = loop.overloads[loop.signatures[0]].entry_point
-    return _ENTRY_POINTS[key]
+def compile_loop(kernel: Kernel, real: np.dtype[Any], arguments: tuple[Any, ...]) -> Any:
+    """The entry point of the compiled loop: it skips numba's slow typing of tuples at each call."""
+    key = kernel, real, outline(arguments)
+    if (entry := _ENTRY_POINTS.get(key)) is None:
+        loop = dispatcher(kernel, real, argument_types(kernel, real, arguments))
+        entry = _ENTRY_POINTS[key] = loop.overloads[loop.signatures[0]].entry_point
+    return entry
 
 
-def argument_types(kernel: Kernel, real: np.dtype[Any], bound: Arguments, rest: Arguments) -> Any:
-    """The numba types of a kernel's bound arguments, and of the rest."""
-    named = zip(kernel.parameters, bound + rest, strict=True)
-    kinds = [type_of(value, real, name in kernel.writes) for name, value in named]
-    return Packed(types.Tuple(kinds[: len(bound)])), types.Tuple(kinds[len(bound) :])
+def argument_types(kernel: Kernel, real: np.dtype[Any], arguments: tuple[Any, ...]) -> Any:
+    """The numba type of a kernel's arguments."""
+    named = zip(kernel.parameters, arguments, strict=True)
+    kinds = [type_of(each, real, name in kernel.writes) for name, each in named]
+    return Arguments(types.Tuple(kinds))
 
 
 @cache
@@ -59,15 +55,14 @@ def dispatcher(kernel: Kernel, real: np.dtype[Any], arguments: Any, *, disk: boo
     The cache cannot see which cell a loop calls, so all that decides the machine code goes into
     the loop's name.
     """
-    described = str(Packed(types.Tuple(arguments)))
-    identity = (_target_identity(), _identity(kernel.function), real.name, described)
+    identity = (_target_identity(), _identity(kernel.function), real.name, str(arguments))
     digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:24]
     loop = clone(_loop, {"_CELL": _compile_cell(kernel.function, real)})  # type: ignore[arg-type]
     loop.__qualname__ = f"{kernel.function.__name__}_{digest}"
     compiled = numba.njit(pipeline_class=_NoAliasCompiler, no_cfunc_wrapper=True, **_OPTIONS)(loop)
     if disk:
         cached(compiled)
-    compiled.compile((types.intp,) * 4 + arguments)
+    compiled.compile((types.intp,) * 4 + (arguments,))
     return compiled
 
 

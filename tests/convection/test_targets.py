@@ -25,9 +25,9 @@ def compiled(monkeypatch):
     """The kernels and argument types that the CPU is asked for."""
     seen = {}
 
-    def spy(kernel, real, *arguments):
-        seen[kernel] = real, numba_target.argument_types(kernel, real, *arguments)
-        return numba_target.compile_loop(kernel, real, *arguments)
+    def spy(kernel, real, arguments):
+        seen[kernel] = real, numba_target.argument_types(kernel, real, arguments)
+        return numba_target.compile_loop(kernel, real, arguments)
 
     monkeypatch.setattr(cpu, "compile_loop", spy)
     return seen

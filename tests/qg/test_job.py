@@ -106,13 +106,13 @@ def test_blocks_do_not_change_the_result(monkeypatch):
 def test_hot_loops_are_vectorised(monkeypatch):
     hot = {"_pair_rows", "_part_rows", "find_winds", "layer_tendencies", "_advance", "_damp"}
 
-    def inspect(kernel, real, *arguments):
+    def inspect(kernel, real, arguments):
         if kernel.function.__name__ in hot:
             hot.remove(kernel.function.__name__)
-            types = numba_target.argument_types(kernel, real, *arguments)
+            types = numba_target.argument_types(kernel, real, arguments)
             loop = numba_target.dispatcher(kernel, real, types, disk=False)
             assert re.search(r"(add|sub|mul)pd\s.*[yz]mm", loop.inspect_asm(loop.signatures[0]))
-        return numba_target.compile_loop(kernel, real, *arguments)
+        return numba_target.compile_loop(kernel, real, arguments)
 
     monkeypatch.setattr(cpu, "compile_loop", inspect)
     exercise("cpu")

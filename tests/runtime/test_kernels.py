@@ -84,7 +84,6 @@ def test_a_strided_last_axis_is_refused():
 
 def test_the_disk_cache_is_shared_safely_and_notices_a_changed_helper(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setenv("NUMBA_DEBUG_CACHE", "1")
     script = tmp_path / "script.py"
     source = (
         "import sys\nfrom hpc.runtime.device import open_device\n"
@@ -102,6 +101,9 @@ def test_the_disk_cache_is_shared_safely_and_notices_a_changed_helper(tmp_path, 
 
     script.write_text(source.format("2.0"))
     assert all("sum 18.0" in text for text in outputs("f4", "f8", "f8"))
-    assert all("data loaded" in text and "sum 18.0" in text for text in outputs("f4", "f8"))
+    written = {file: file.stat().st_mtime_ns for file in tmp_path.rglob("*fill_*.nbc")}
+    assert all("sum 18.0" in text for text in outputs("f4", "f8"))
+    assert len(written) == 2
+    assert written == {file: file.stat().st_mtime_ns for file in tmp_path.rglob("*fill_*.nbc")}
     script.write_text(source.format("3.0"))
     assert "sum 27.0" in outputs("f8")[0]
