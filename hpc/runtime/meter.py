@@ -1,6 +1,8 @@
 """What this rank has sent to others, and how long that took, waiting included."""
 
+import contextlib
 import time
+from collections.abc import Iterator
 from typing import Literal, TypeAlias, get_args
 
 import numpy as np
@@ -9,24 +11,19 @@ from numpy.typing import NDArray
 Kind: TypeAlias = Literal["halo", "transpose", "reduction"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 MEASURES = ("seconds", "messages", "bytes")
-_totals = {kind: [0.0, 0.0, 0.0] for kind in KINDS}
+TOTALS = {kind: np.zeros(len(MEASURES)) for kind in KINDS}
 
 
-class metered:  # noqa: N801 - a generator's context would cost as much as a short message
+@contextlib.contextmanager
+def metered(kind: Kind, messages: int = 0, size: int = 0) -> Iterator[None]:
     """Count a block that sends so many messages, of `size` bytes in all."""
-
-    def __init__(self, kind: Kind, messages: int = 0, size: int = 0) -> None:
-        self._total = total = _totals[kind]
-        total[1] += messages
-        total[2] += size
-
-    def __enter__(self) -> None:
-        self._began = time.perf_counter()
-
-    def __exit__(self, *failure: object) -> None:
-        self._total[0] += time.perf_counter() - self._began
+    total, began = TOTALS[kind], time.perf_counter()
+    yield
+    total[0] += time.perf_counter() - began
+    total[1] += messages
+    total[2] += size
 
 
 def reading() -> NDArray[np.float64]:
     """[kind, measure], since this process began."""
-    return np.array(list(_totals.values()))
+    return np.array(list(TOTALS.values()))

@@ -12,6 +12,7 @@ from hpc.runtime.census import Census, find, warm
 from hpc.runtime.counter import Position, below, branch, exponential, onward, uniform
 from hpc.runtime.kernels import Array, Index, cell, kernel
 from hpc.spinice.flips import State, entry_of, flip
+from hpc.spinice.mail import Post, exchange
 from hpc.spinice.rates import NEVER, Tables
 from hpc.spinice.tiling import Layout
 
@@ -36,7 +37,31 @@ class Windows(NamedTuple):
 def run_windows(
     at: Index, state: State, layout: Layout, tables: Tables, windows: Windows, first_cycle: int
 ) -> None:
-    """Give a tile its window; `at` is (cycle x colours + colour, 0, its turn in that colour)."""
+    """The tiles of a colour at once, for a GPU; see `_give_window`."""
+    _give_window(at, state, layout, tables, windows, first_cycle)
+
+
+@kernel("state", "post", along=0)
+def run_turns(
+    at: Index,
+    state: State,
+    layout: Layout,
+    tables: Tables,
+    windows: Windows,
+    post: Post,
+    first_cycle: int,
+) -> None:
+    """The tiles of a colour one after another, and then the messages that are due."""
+    for turn in range(layout.tiles.shape[1]):
+        _give_window((at[0], 0, turn), state, layout, tables, windows, first_cycle)
+    exchange(state, layout, tables, post, at[0] % windows.colours)
+
+
+@cell
+def _give_window(
+    at: Index, state: State, layout: Layout, tables: Tables, windows: Windows, first_cycle: int
+) -> None:
+    """Run one tile; `at` is (cycle x colours + colour, 0, its turn in that colour)."""
     cycle = at[0] // windows.colours
     tile = layout.tiles[at[0] % windows.colours, at[2]]
     row = cycle * windows.tallies + min(at[2], windows.tallies - 1)

@@ -110,13 +110,6 @@ def _post(outbox: Array, layout: Layout, at: Index, beta: int, move: int) -> Non
         outbox[row, slot] = (4 * cell + beta) * 8 + move
 
 
-@kernel("census", along=0)
-def deliver(at: Index, census: Census, layout: Layout, tables: Tables, inbox: Array) -> None:
-    """Apply a row of messages from another rank."""
-    for slot in range(1, inbox[at[0], 0] + 1):
-        _deliver(census, layout, tables, inbox[at[0], slot])
-
-
 @kernel("places", wide=True)
 def address(at: Index, places: Array, layout: Layout, messages: Array) -> None:
     """The place of the spin that each message is for."""
@@ -132,12 +125,13 @@ def deliver_sorted(
     number, place = at[2], places[at[2]]
     if number == 0 or places[max(number - 1, 0)] != place:
         while number < places.shape[0] and places[number] == place:
-            _deliver(census, layout, tables, messages[number])
+            deliver(census, layout, tables, messages[number])
             number += 1
 
 
 @cell
-def _deliver(census: Census, layout: Layout, tables: Tables, message: int) -> None:
+def deliver(census: Census, layout: Layout, tables: Tables, message: int) -> None:
+    """Apply a message from another rank."""
     _tell(census, layout, tables, _addressed_cell(message), (message >> 3) & 3, message & 7)
 
 

@@ -12,7 +12,7 @@ from hpc.runtime.decomposition import extent
 from hpc.runtime.device import Device, open_device
 from hpc.runtime.ranks import Ranks
 from hpc.spinice.coding import decode, encode, take_census
-from hpc.spinice.events import Windows, run_windows
+from hpc.spinice.events import Windows, run_turns, run_windows
 from hpc.spinice.flips import State
 from hpc.spinice.lattice import Spins
 from hpc.spinice.mail import Mail
@@ -58,16 +58,21 @@ class TiledDynamics:
             tallies = max(turns, 1)
             self.most_cycles = min(MOST_CYCLES, -(-_MOST_TILE_CYCLES // math.prod(tiling.counts)))
         self._tally = device.zeros((self.most_cycles, tallies, COLUMNS), np.int64)
-        self._mail = Mail(device, ranks, tiling, (self._census, self._layout, self._tables))
+        self._mail = Mail(device, ranks, tiling)
         table = device.zeros((self.most_cycles, len(rates.kinds) + 2))
         self._windows = Windows(table, window, key, len(tiling.colours), tallies)
         rows = self._tally.reshape(-1, COLUMNS)
+        kernel, box, post = (
+            (run_windows, (0, 1, turns), ())
+            if device.concurrent
+            else (run_turns, (0, 1, 1), (self._mail.post,))
+        )
         self._launch = {
             tracing: device.bind(
-                run_windows,
-                (0, 1, turns),
+                kernel,
+                box,
                 State(self._census, rows, tags, self._mail.outbox),
-                *(self._layout, self._tables, self._windows),
+                *(self._layout, self._tables, self._windows, *post),
             )
             for tracing, tags in ((True, tracers.tags), (False, tracers.tags._replace(mask=0)))
         }
@@ -87,7 +92,6 @@ class TiledDynamics:
     def compile(self) -> None:
         for launch in self._launch.values():
             launch(range(0), 0)
-        self._mail.compile()
 
     def advance(
         self, first_cycle: int, temperature: NDArray[np.float64], field: NDArray[np.float64]
@@ -96,10 +100,15 @@ class TiledDynamics:
         self._windows.rates[:cycles] = self._device.send(self._rates.at(temperature, field))
         self._tally[:cycles] = 0
         turns = cycles * self._windows.colours
-        stride = self._colours_at_once if self._cut else turns
+        on_gpu = self._device.concurrent
+        pauses = self._cut and (on_gpu or self._tracers.active)
+        stride = self._colours_at_once if pauses else turns
         for turn in range(0, turns, stride):
             launch(range(turn, turn + stride), first_cycle)
-            self._mail.exchange(turn % self._windows.colours)
+            if on_gpu:
+                lattice, last = (self._census, self._layout, self._tables), turn + stride - 1
+                self._mail.exchange_through_host(lattice, last % self._windows.colours)
+            self._mail.check()
             self._tracers.share()
         return self._device.to_host(self._tally[:cycles].sum(axis=1))
 

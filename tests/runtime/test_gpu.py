@@ -40,7 +40,7 @@ from tests.test_docs import blocks
 ON_THE_HOST = {
     "spinice": {
         *("encode", "_leave_to_chance", "count_all", "_add_spins"),  # The first state.
-        *("deliver", "_fold", "_run_windows", "_find_paces"),
+        *("run_turns", "_fold", "_run_windows", "_find_paces"),
     },
     "meam": {"add_derivatives"},  # For fits.
 }
