@@ -59,7 +59,7 @@ def _state_address(context: Any, bits: Any) -> Any:
     return types.voidptr(bits), code
 
 
-@overload_method(_TaskRng, "normal")  # type: ignore[untyped-decorator]
+@overload_method(_TaskRng, "normal")
 def _normal(rng, loc=0.0, scale=1.0, size=None):  # type: ignore[no-untyped-def]
     def as_numba_does(rng, loc=0.0, scale=1.0, size=None):  # type: ignore[no-untyped-def]
         return _as_plain(rng).normal(loc, scale, size)

@@ -23,5 +23,5 @@ def count_and_overflow():
         hot().run(1)
 
 
-def test_messages_are_counted_and_too_many_stop_the_run():
+def test_messages_between_ranks_are_counted_and_too_many_stop_the_run():
     on_ranks(2, count_and_overflow)
