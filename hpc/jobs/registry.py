@@ -49,6 +49,15 @@ JOBS = {
         "hpc.dynamics.job:CALIBRATE",
         "A map's or an ODE's parameters by FUSS within Gibbs, on a pool",
     ),
+    "lidar.survey": ("hpc.lidar.job:SURVEY", "A LiDAR survey's density and errors, on a pool"),
+    "lidar.align": ("hpc.lidar.job:ALIGN", "One adjustment of all flight passes, on a pool"),
+    "lidar.denoise": (
+        "hpc.lidar.job:DENOISE",
+        "Outliers, and smoothing that keeps edges, on a pool",
+    ),
+    "lidar.train": ("hpc.lidar.job:TRAIN", "Boosting and PointNet from labelled points, on a pool"),
+    "lidar.classify": ("hpc.lidar.job:CLASSIFY", "Classes for a survey of any size, on a pool"),
+    "lidar.curves": ("hpc.lidar.job:CURVES", "How much labelling is enough, on a pool"),
     "sweep": ("hpc.sweep.job:JOB", "Any job over values and seeds, on a pool; see hpc sweep"),
 }
 

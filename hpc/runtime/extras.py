@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from hpc.runtime.errors import InputError
 
-EXTRAS = {"torch": "torch", "prosail": "prosail"}
+EXTRAS = {"torch": "torch", "prosail": "prosail", "lidar": "laspy"}
 """Each extra of pyproject.toml, and a module that shows it to be installed."""
 
 

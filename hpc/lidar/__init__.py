@@ -1,0 +1,49 @@
+"""Urban LiDAR: measure and align flight passes, denoise, classify, and learning curves.
+
+Each method takes a `Cloud` in memory. The jobs give the same methods files in tiles (`tiled.py`).
+"""
+
+from typing import TYPE_CHECKING
+
+from hpc.runtime.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from hpc.lidar.adjustment import align as align
+    from hpc.lidar.case import Alignment as Alignment
+    from hpc.lidar.case import Boosting as Boosting
+    from hpc.lidar.case import Curves as Curves
+    from hpc.lidar.case import Network as Network
+    from hpc.lidar.case import Patches as Patches
+    from hpc.lidar.case import Smoothing as Smoothing
+    from hpc.lidar.case import Town as Town
+    from hpc.lidar.classifier import Classifier as Classifier
+    from hpc.lidar.cloud import Cloud as Cloud
+    from hpc.lidar.curves import learning_curves as learning_curves
+    from hpc.lidar.denoising import Denoiser as Denoiser
+    from hpc.lidar.ground import height_above_ground as height_above_ground
+    from hpc.lidar.outliers import find_outliers as find_outliers
+    from hpc.lidar.passes import read as read
+    from hpc.lidar.planes import eigenfeatures as eigenfeatures
+    from hpc.lidar.pointnet import PointNet as PointNet
+    from hpc.lidar.quality import assess as assess
+    from hpc.lidar.town import scan as scan
+
+_HOMES = {
+    **dict.fromkeys(
+        ("Alignment", "Boosting", "Curves", "Network", "Patches", "Smoothing", "Town"), "case"
+    ),
+    "Classifier": "classifier",
+    "Cloud": "cloud",
+    "Denoiser": "denoising",
+    "PointNet": "pointnet",
+    "align": "adjustment",
+    "assess": "quality",
+    "eigenfeatures": "planes",
+    "find_outliers": "outliers",
+    "height_above_ground": "ground",
+    "learning_curves": "curves",
+    "read": "passes",
+    "scan": "town",
+}
+__all__ = list(_HOMES)
+__getattr__ = lazy_names(__name__, _HOMES, "lidar")

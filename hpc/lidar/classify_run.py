@@ -1,0 +1,116 @@
+"""Running `lidar.classify`."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from hpc.io import store
+from hpc.io.labels import labels_of
+from hpc.io.models import load_model
+from hpc.jobs.folder import RESULT
+from hpc.jobs.job import Summary
+from hpc.jobs.run import Run
+from hpc.lidar.canvas import Canvas
+from hpc.lidar.case import Boosting, ClassifyCase
+from hpc.lidar.classifier import Classifier, Model
+from hpc.lidar.cloud import BUILDING, GROUND, Census, Cloud, Tile
+from hpc.lidar.lattice import Array
+from hpc.lidar.rewriting import KEEPING_CLASSES, Change, Edit, check_rewritable, output_paths
+from hpc.lidar.running import POINTS, files_of, opened
+from hpc.lidar.town import scan
+from hpc.lidar.train_run import score_variables
+from hpc.lidar.variables import GLOSSARY
+from hpc.runtime.errors import InputError
+from hpc.runtime.extras import require
+
+_EXTRAS = KEEPING_CLASSES | {"confidence": "of the class, in percent"}
+_LITTLE_GROUND = 0.01
+
+
+def run_classification(case: ClassifyCase, run: Run) -> Summary:
+    """Classify every point, write the files, and score against any labels that they had."""
+    model, files = _model(case, run), files_of(case, run)
+    classes = model.classes
+    check_rewritable(files, max(codes[0] for codes in classes.codes))
+    also = [case.model] if case.model else []
+    with opened(case, run, {POINTS: files}, also, run.device == "gpu") as work:
+        survey, canvas = work.main, Canvas.over(work.main.census, 0.5)
+        if case.ground_height is None:
+            _check_ground(survey.census)
+        examine = functools.partial(_examine, model, case.ground_height, canvas)
+        tops, strokes, counts, confusions = zip(
+            *survey.examine(examine, model.reach, "classifying"), strict=True
+        )
+        survey.write(output_paths(files, run.folder / POINTS, ".laz"), Edit(_changed, _EXTRAS))
+    (points, percent), given = canvas.add(strokes, 2), np.sum(counts, axis=0)
+    variables = GLOSSARY.coordinates(**canvas.axes) | {
+        "class": labels_of("class", classes.names),
+        "points": GLOSSARY.variable("points", "class", given),
+        "label": GLOSSARY.variable("label", "y x", canvas.from_above(tops)),
+        "confidence": GLOSSARY.variable(
+            "confidence", "y x", percent / np.where(points, 100 * points, np.nan)
+        ),
+    }
+    summary: Summary = {
+        "points": survey.census.points,
+        "classes": dict(zip(classes.names, given.tolist(), strict=True)),
+    }
+    if (confusion := np.sum(confusions, axis=0)).any():
+        summary["scores"] = classes.scores(confusion)
+        variables |= score_variables(classes, {"model": summary["scores"]})
+    store.write(run.folder / RESULT, variables)
+    ground = classes.labels(np.array(GROUND))
+    if ground >= 0 and given[ground] < _LITTLE_GROUND * given.sum() and case.ground_height is None:
+        run.say(
+            "Next to no ground was found, so heights are over the lowest points. See ground_height."
+        )
+    return summary | work.describe()
+
+
+def _model(case: ClassifyCase, run: Run) -> Model:
+    if not case.model:
+        elsewhere = scan(case.town.model_copy(update={"size": 90.0}), case.seed + 1).cloud
+        return Classifier(boosting=Boosting(rounds=30)).fit(elsewhere, 50_000)
+    path = case.model / "boosting.h5" if case.model.is_dir() else case.model
+    stored = load_model(path, Classifier.KIND, "lidar.pointnet")
+    if stored.kind == Classifier.KIND:
+        if run.device == "gpu":
+            raise InputError("A boosted model runs on CPUs only. Leave --device out.")
+        return Classifier.restored(stored)
+    require("torch")
+    from hpc.lidar.pointnet import PointNet
+
+    return PointNet.restored(stored, run.device)
+
+
+def _check_ground(census: Census) -> None:
+    """From its shape alone, a flat roof with nothing around it is a car park."""
+    above = census.classes[GROUND + 1 : BUILDING + 1].sum()
+    if not census.classes[GROUND] and above > (1 - _LITTLE_GROUND) * census.points:
+        raise InputError(
+            "By their classes, the files hold buildings or plants and no ground, so heights over it "
+            "cannot be measured. Add the tiles around them, or give its height as ground_height."
+        )
+
+
+def _examine(
+    model: Model, ground_height: float | None, canvas: Canvas, tile: Tile
+) -> tuple[Array, Any]:
+    (probabilities, heights), own = model.judge(tile, ground_height), tile.cloud[tile.own]
+    labels, percent, classes = (
+        probabilities.argmax(axis=0),
+        np.rint(100 * probabilities.max(axis=0)),
+        model.classes,
+    )
+    found = (
+        canvas.tops(own.xyz, labels),
+        canvas.sums(own.xyz, np.column_stack([np.ones(len(own)), percent])),
+        np.bincount(labels, minlength=len(classes)),
+        classes.confusion(classes.labels(own.classification), labels),
+    )
+    return np.column_stack([classes.encode(labels, heights), percent.astype(np.uint8)]), found
+
+
+def _changed(cloud: Cloud, rows: Array, values: Array) -> Change:
+    return Change(rows, None, (("classification", values[:, 0]), ("confidence", values[:, 1])))

@@ -1,0 +1,321 @@
+"""The LiDAR jobs' figures."""
+
+import functools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+import xarray as xr
+from matplotlib.patches import Patch
+
+from hpc.jobs.figures import POSITIVE, figure
+from hpc.jobs.folder import RESULT
+from hpc.lidar.power_law import PowerLaw
+
+_COLOURS = {"ground": "#c8b18b", "vegetation": "#2e8b45", "building": "#c0392b"}
+_CODES = {
+    0: "never classified",
+    1: "unclassified",
+    2: "ground",
+    6: "building",
+    9: "water",
+    17: "bridge",
+}
+_CODES |= {3: "low vegetation", 4: "medium vegetation", 5: "vegetation"}
+_AXES = {
+    "amount": "labelled area (m²)",
+    "balance": "share of {rare_class} among the labels",
+    "density": "share of the points that is kept",
+    "per_object": "labelled points on each object",
+}
+_PANEL = (3.9, 3.3)
+
+
+def _drawn(
+    name: str,
+) -> Callable[[Callable[[xr.Dataset, Path], None]], Callable[[Path], list[Path]]]:
+    """From a function that draws a result, one that draws a run's folder once it has a result."""
+
+    def draw(function: Callable[[xr.Dataset, Path], None], folder: Path) -> list[Path]:
+        if not (folder / RESULT).exists():
+            return []
+        function(xr.load_dataset(folder / RESULT, engine="h5netcdf"), folder / name)
+        return [folder / name]
+
+    return lambda function: functools.partial(draw, function)
+
+
+@_drawn("survey.png")
+def draw_survey(result: xr.Dataset, path: Path) -> None:
+    """Maps, the two errors, and the classes."""
+    with figure(path, 2, 4, _PANEL) as (_, panels):
+        _map(panels[0], result["density"], "density in plan (1/m²)")
+        _map(panels[1], result["density_vertical"], "density on walls (1/m²)")
+        _map(panels[2], result["passes"], "passes")
+        codes = result["code"].values.tolist()
+        names = [_CODES.get(code, f"code {code}") for code in codes]
+        top = result["top_class"]
+        _labels(
+            panels[3],
+            top.copy(data=np.searchsorted(codes, top)).where(top.notnull()),
+            names,
+            "highest class",
+        )
+        _error_maps(
+            panels[4:6],
+            result,
+            {"within_pass_error": "within-pass", "cross_pass_error": "cross-pass"},
+        )
+        _histograms(panels[6], result, {"within_pass": "own pass", "cross_pass": "other passes"})
+        panels[7].barh(
+            names, 100 * result["points"] / result["points"].sum(), color=_colours(names)
+        )
+        panels[7].set(xlabel="share of the points (%)", title="class balance")
+
+
+@_drawn("alignment.png")
+def draw_alignment(result: xr.Dataset, path: Path) -> None:
+    """Cross-pass error before and after, and the corrections."""
+    with figure(path, 2, 2, _PANEL) as (_, panels):
+        _error_maps(
+            panels[:2],
+            result,
+            {
+                "cross_pass_error_before": "before: cross-pass",
+                "cross_pass_error": "after: cross-pass",
+            },
+        )
+        names = {
+            "within_pass": "own pass",
+            "cross_pass_before": "others, before",
+            "cross_pass": "others, after",
+        }
+        _histograms(panels[2], result, names)
+        _bars(
+            panels[3],
+            [str(line) for line in result["line"].values],
+            {name: 1000 * result[name] for name in ("dx", "dy", "dz")},
+        )
+        panels[3].set(xlabel="pass", ylabel="mm", title="corrections")
+
+
+@_drawn("denoising.png")
+def draw_denoising(result: xr.Dataset, path: Path) -> None:
+    """What moved, each method's error, and the roughest part of a slice."""
+    with figure(path, 2, 2, _PANEL) as (_, panels):
+        _map(panels[0], 1000 * result["moved_map"], f"moved by {result.method_used} (mm)")
+        _map(
+            panels[1],
+            result["outliers"],
+            "outliers flagged",
+            max(1.0, float(result["outliers"].max())),
+        )
+        named = {
+            "error": "to the truth",
+            "edge_error": "at roof edges",
+            "held_out_error": "to a pass left out",
+        }
+        errors = {text: 1000 * result[key] for key, text in named.items() if key in result}
+        _bars(panels[2], result["denoiser"].values, errors or {"moved": 1000 * result["moved"]})
+        panels[2].set(ylabel="rms distance (mm)", title="the methods")
+        section = result["section"]
+        if section.sizes["point"]:
+            raw, plain, kept = (
+                section.sel(denoiser=name).values for name in ("none", "least-squares", "edges")
+            )
+            centre = _at_an_edge(
+                raw, np.abs(plain - raw).sum(axis=1) * (np.abs(kept - raw).sum(axis=1) > 0)
+            )
+            for name, marker in (("none", "."), ("least-squares", "x"), (result.method_used, "+")):
+                panels[3].plot(
+                    *(section.sel(denoiser=name).values - centre).T, marker, ms=4, label=name
+                )
+            panels[3].legend()
+        panels[3].set(
+            xlim=(-1.5, 1.5),
+            ylim=(-1.2, 1.2),
+            aspect=1,
+            xlabel="y (m)",
+            ylabel="z (m)",
+            title="a slice",
+        )
+
+
+def _at_an_edge(points: Any, misses: Any) -> Any:
+    """Where least squares moves most the points that lie on a surface."""
+    squares, place = np.unique(np.floor(points), axis=0, return_inverse=True)
+    return squares[np.bincount(place.ravel(), misses).argmax()] + 0.5
+
+
+@_drawn("training.png")
+def draw_training(result: xr.Dataset, path: Path) -> None:
+    """The test area from above, and each model's confusion."""
+    models, names = result["model"].values.tolist(), result["class"].values.tolist()
+    with figure(path, 2, 1 + len(models), _PANEL) as (_, panels):
+        above, below = panels[: 1 + len(models)], panels[1 + len(models) :]
+        _labels(above[0], result["true_label"], names, "truth, where it was scored")
+        _bars(below[0], names, {model: result["iou"].sel(model=model) for model in models})
+        below[0].set(ylabel="IoU", ylim=(0, 1.35), yticks=np.linspace(0, 1, 6))
+        for model, top, bottom in zip(models, above[1:], below[1:], strict=True):
+            _labels(top, result["label"].sel(model=model), names, model, legend=False)
+            _confusion(bottom, result.sel(model=model))
+
+
+@_drawn("classes.png")
+def draw_classes(result: xr.Dataset, path: Path) -> None:
+    """The classes from above, the model's confidence, and its confusion if there were labels."""
+    with figure(path, 1, 2 + ("confusion" in result), (4.6, 4.0)) as (_, panels):
+        _labels(
+            panels[0],
+            result["label"],
+            result["class"].values.tolist(),
+            "class of the highest point",
+        )
+        _map(panels[1], 1 - result["confidence"], "doubt: 1 - mean confidence")
+        if "confusion" in result:
+            _confusion(panels[2], result.isel(model=0))
+
+
+@_drawn("curves.png")
+def draw_curves(result: xr.Dataset, path: Path) -> None:
+    """Each experiment, with the standard deviation of its repeats."""
+    names = [name for name in (*_AXES, "transfer") if f"{name}_iou" in result]
+    columns = 2 if len(names) == 4 else min(3, len(names))
+    with figure(path, -(-len(names) // columns), columns, _PANEL) as (_, panels):
+        for name, axes in zip(names, panels, strict=False):
+            scores = result[f"{name}_iou"].mean("class")
+            along, _, place = scores.dims
+            mean, deviation = scores.mean("repeat"), scores.std("repeat", ddof=1)
+            if name == "transfer":
+                _table(axes, mean.values, mean[along].values, mean[place].values)
+                axes.set(xlabel="scored on", ylabel="trained on", title="transfer: mean IoU")
+                continue
+            for column, text in enumerate(mean[place].values):
+                axes.errorbar(
+                    mean[along],
+                    mean[:, column],
+                    deviation[:, column],
+                    fmt="o-",
+                    ms=3,
+                    capsize=2,
+                    label=f"scored on {'the test area' if text == 'points' else text}",
+                )
+            if name == "amount" and "limit" in result.attrs:
+                law = PowerLaw(*(result.attrs[key] for key in PowerLaw._fields))
+                areas = np.geomspace(float(mean[along][0]), 4 * law.unit)
+                axes.plot(areas, law(areas), "k--", lw=1, label=f"fit, tending to {law.limit:.3f}")
+                axes.axhline(result.wanted, color="grey", lw=0.6, label="wanted")
+            axes.set(xscale="log", xlabel=_AXES[name].format(**result.attrs), ylabel="mean IoU")
+            axes.legend()
+        for axes in panels[len(names) :]:
+            axes.set_axis_off()
+
+
+def _picture(axes: Any, values: xr.DataArray, title: str, **style: Any) -> Any:
+    x, y = values["x"].values, values["y"].values
+    side = max([*np.diff(x), *np.diff(y), 0.5])
+    axes.set(
+        title=title,
+        xlabel=f"x - {x[0] - side / 2:.0f} (m)",
+        ylabel=f"y - {y[0] - side / 2:.0f} (m)",
+    )
+    return axes.imshow(
+        values, extent=(0, side * len(x), 0, side * len(y)), interpolation="nearest", **style
+    )
+
+
+def _map(axes: Any, values: xr.DataArray, title: str, top: float | None = None) -> None:
+    image = _picture(axes, values, title, cmap=POSITIVE, vmin=0, vmax=top or _high(values))
+    axes.figure.colorbar(image, ax=axes, shrink=0.8)
+
+
+def _high(values: xr.DataArray) -> float:
+    return float(values.quantile(0.99)) or 1.0 if values.notnull().any() else 1.0
+
+
+def _error_maps(panels: Sequence[Any], result: xr.Dataset, titles: dict[str, str]) -> None:
+    top = 1000 * max(_high(result[name]) if result[name].notnull().any() else 0 for name in titles)
+    for axes, (name, title) in zip(panels, titles.items(), strict=True):
+        _map(axes, 1000 * result[name], f"{title} error (mm)", top)
+
+
+def _colours(names: Sequence[str]) -> list[str]:
+    spare = ("#7f7f7f", "#1f77b4", "#98df8a", "#bcbd22", "#9467bd", "#17becf", "#e377c2", "#ff7f0e")
+    return [_COLOURS.get(name, spare[place % len(spare)]) for place, name in enumerate(names)]
+
+
+def _labels(
+    axes: Any, labels: xr.DataArray, names: Sequence[str], title: str, legend: bool = True
+) -> None:
+    colours = _colours(names)
+    _picture(
+        axes,
+        labels,
+        title,
+        cmap=mpl.colors.ListedColormap(colours),
+        vmin=-0.5,
+        vmax=len(names) - 0.5,
+    )
+    if legend:
+        keys = [
+            Patch(color=colour, label=name) for colour, name in zip(colours, names, strict=True)
+        ]
+        axes.legend(
+            handles=keys, loc="upper left", bbox_to_anchor=(1, 1), fontsize=7, handlelength=1
+        )
+
+
+def _histograms(axes: Any, result: xr.Dataset, labels: dict[str, str]) -> None:
+    widest = 1.0
+    for name, label in labels.items():
+        counts = result[name].coarsen(distance=10).sum()
+        if counts.sum():
+            places, shares = (
+                1000 * counts["distance"].values,
+                100 * counts.values / float(counts.sum()),
+            )
+            axes.plot(places, shares, "--" if name == "cross_pass" else "-", label=label)
+            widest = max(
+                widest,
+                1.5 * np.quantile(np.abs(places), 0.95, weights=shares, method="inverted_cdf"),
+            )
+            axes.legend(fontsize=7, loc="upper right")
+    axes.set(
+        xlim=(-widest, widest), xlabel="distance to the plane (mm)", ylabel="points in 2.5 mm (%)"
+    )
+
+
+def _bars(axes: Any, groups: Any, series: dict[str, Any]) -> None:
+    places, width = np.arange(len(groups)), 0.8 / len(series)
+    for number, (label, values) in enumerate(series.items()):
+        axes.bar(places + (number + 0.5) * width - 0.4, values, width, label=label)
+    every = 1 + len(groups) // 12
+    axes.set_xticks(places[::every], groups[::every], rotation=45 * (len(groups) > 4))
+    axes.margins(y=0.25)
+    axes.legend(fontsize=7, ncols=2, loc="upper center")
+
+
+def _confusion(axes: Any, result: xr.Dataset) -> None:
+    counts, names = result["confusion"], result["class"].values
+    _table(axes, (counts / counts.sum("given")).values, names, names)
+    axes.set(
+        xlabel="given", ylabel="true", title=f"shares; mean IoU {float(result['iou'].mean()):.3f}"
+    )
+
+
+def _table(axes: Any, shares: Any, rows: Any, columns: Any) -> None:
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, origin="upper")
+    axes.set_xticks(range(len(columns)), columns, rotation=45 * (len(columns) > 3))
+    axes.set_yticks(range(len(rows)), rows)
+    for (row, column), share in np.ndenumerate(shares):
+        if np.isfinite(share) and len(rows) <= 8:
+            axes.text(
+                column,
+                row,
+                f"{share:.3f}",
+                ha="center",
+                va="center",
+                color="w" if share > 0.6 else "k",
+            )
