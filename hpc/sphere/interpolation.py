@@ -4,7 +4,7 @@ import functools
 import itertools
 import json
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -129,7 +129,7 @@ class Interpolator:
     def save(self, path: Path | str) -> None:
         """Write the fields to a file that `load` reads."""
         arrays = {
-            **vars(self.dictionary_),
+            **asdict(self.dictionary_),
             "means": self.means_,
             "curves": self.tuning_.curves,
             "sizes": [block.coefficients.shape for block in self.blocks_],
