@@ -93,6 +93,7 @@ ROWS = {
     "abc-program": Row(_PROGRAM),
     "abc-workers": Row(_OWN, {"simulations": 1500}, workers=2),
     "sweep": Row(_SWEEP),
+    "sweep-ranks": Row(_SWEEP, {"ranks": 2, "case.cells": [16, 16, 16]}),
     "sweep-workers": Row(_SWEEP, workers=2),
     "particles": Row("coagulation", {"repeats": 12}),
     "sectional": Row("coagulation", {"method": "sectional", "repeats": 1, "bins.count": 200}),

@@ -90,7 +90,7 @@ def kills(subject: Subject, rng: random.Random, count: int) -> int:
 def dead_members(subject: Subject, rng: random.Random, count: int) -> int:
     """SIGKILL for a rank, which ends the run, or for a worker, which must not."""
     out, struck, row = subject.home / "bereft", 0, subject.row
-    if row.ranks == row.workers == 1 and "time_limit" not in row.settings:
+    if row.ranks == row.workers == 1 and not {"time_limit", "ranks"} & {*row.settings}:
         return 0
     for _ in range(count if row.ranks > 1 else 1):
         attempt = subject.start(out, "--resume")
