@@ -25,6 +25,11 @@ def columns(count):
     return (f"x{place}" for place in range(count))
 
 
+def model():
+    Path("m.py").write_text("def bands(lai): return {'red': 1 / (1 + lai), 'nir': lai}")
+    return "m.py:bands"
+
+
 def hollow(name, size):
     """A large file that takes no room."""
     with Path(name).open("wb") as file:
@@ -120,6 +125,11 @@ FILES = {
         "job": "eo.population",
         "spectra": table(10_001, "red", "nir"),
         "forward": {"outputs": ["red", "nir"], "parameters": {"lai": [0, 8]}},
+    },
+    "to 10,000 spectra": lambda: {
+        "job": "eo.population",
+        "spectra": table(10_001, "red", "nir"),
+        "forward": {"model": model(), "parameters": {"lai": [0, 8]}},
     },
     "20 parameters": lambda: {
         "job": "eo.population",

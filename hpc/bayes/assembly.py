@@ -23,7 +23,7 @@ from hpc.bayes.prior import Dependent, Floats, Law, Prior
 from hpc.bayes.problem import Problem
 from hpc.bayes.program import Program
 from hpc.bayes.sequences import read_sequences
-from hpc.bayes.simulators import Batched, Draws, Simulator, as_rows
+from hpc.bayes.simulators import Absent, Batched, Draws, Simulator, as_rows
 from hpc.bayes.userfile import UserFile
 from hpc.jobs.casefile import flatten
 from hpc.jobs.formula import check_formula, evaluate
@@ -122,7 +122,7 @@ class _Parts:
                     self.digest.update(hashlib.file_digest(file, "sha256").digest())
             return Program(model.program, model.output, self._folder / "programs", cpus, constants)
         if model.model is None:
-            return Simulator()
+            return Absent()
         if model.model == "normal":
             is_data = self.observed is not None and not isinstance(self.observed, Mapping)
             size = {"size": np.size(self.observed)} if is_data else {}

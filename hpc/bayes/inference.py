@@ -17,7 +17,7 @@ from hpc.bayes.problem import Problem
 from hpc.bayes.reference import ReferenceTable, recording
 from hpc.bayes.rejection import AcceptReject, fixed_cutoff, nearest
 from hpc.bayes.rounds import Bench
-from hpc.bayes.simulators import Plain, Simulator
+from hpc.bayes.simulators import Absent, Plain, Simulator
 from hpc.bayes.smc import smc
 from hpc.bayes.sources import Simulations, Source
 from hpc.bayes.summaries import Summary
@@ -62,7 +62,7 @@ def abc(
         options: The keys of `Method`, such as sampler, keep and simulations.
     """
     method = checked(Method, options)
-    simulator = Simulator() if table and not model else as_simulator(model)
+    simulator = Absent() if table and not model else as_simulator(model)
     problem = pose(simulator.on(device), prior, observed, summary, distance, method)
     if table:
         with ReferenceTable(Path(table), problem, seed) as source:

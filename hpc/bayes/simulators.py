@@ -4,6 +4,7 @@ import contextlib
 import copy
 import inspect
 import random
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
@@ -45,7 +46,7 @@ class Draws:
         return [dict(zip(self.columns, row, strict=True)) for row in rows]
 
 
-class Simulator:
+class Simulator(ABC):
     """What samplers need of a model."""
 
     block = 1
@@ -68,14 +69,22 @@ class Simulator:
         moved.device = device
         return moved
 
-    def check(self, prior: Prior) -> None:
+    def check(self, prior: Prior) -> None:  # noqa: B027
         """Refuse a prior whose parameters are not the model's."""
 
-    def prepare(self, nothing: Draws) -> None:
+    def prepare(self, nothing: Draws) -> None:  # noqa: B027
         """Compile for draws of these types, once in each worker and off the clock."""
 
+    @abstractmethod
     def __call__(self, draws: Draws) -> Outputs:
-        raise NotImplementedError
+        """The data of each draw."""
+
+
+class Absent(Simulator):
+    """Stands in for the model when a table holds the simulations."""
+
+    def __call__(self, draws: Draws) -> Outputs:
+        raise InputError("A table of simulations has no model to simulate more with.")
 
 
 class Plain(Simulator):

@@ -40,6 +40,8 @@ def run_population(case: PopulationCase, run: Run) -> Summary:
     size = len(model.box.names)
     if table and model.outputs:
         _observed(case, table, model.outputs, size)
+    elif table:  # Only the model's first run will tell the bands, so suppose that they are enough.
+        check_problem((len(table), size + 1), size, case.noise)
     # Without an emulator, the spectra decide where the model is run.
     cells = table.cells.to_csv() if table and not case.emulate else ""
     with model.simulator(run, hashlib.sha256(cells.encode()).hexdigest()) as simulator:

@@ -27,7 +27,9 @@ PIECE_VALUES = 2**19
 class Application:
     """A file to predict for. Making this checks that it has the model's inputs."""
 
-    def __init__(self, path: Path, columns: Columns, format: Format) -> None:
+    def __init__(
+        self, path: Path, columns: Columns, format: Format, say: Callable[[str], None]
+    ) -> None:
         self._path, self._columns = path, columns
         self._counts = {"predicted": 0, "missing": 0, "far_from_training": 0}
         self._table = None
@@ -37,6 +39,8 @@ class Application:
         else:
             self._table = read_table(path, format, columns.inputs)
             self._x = columns.x(self._table.numbers)
+            if remark := self._table.report():
+                say(remark)
 
     def run(
         self,

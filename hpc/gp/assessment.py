@@ -46,7 +46,7 @@ class Assessment:
             table = table_of(case, case.test, columns.inputs)
             self.test = columns.sample(table, self.run.say, fewest=1)
         if case.apply:
-            self._application = Application(case.apply, columns, case.format)
+            self._application = Application(case.apply, columns, case.format, self.run.say)
         self._folds = self._choose_folds()
         self._stages = 1 + len(set(self._folds)) + bool(case.apply)
         self._stage = 0

@@ -19,7 +19,7 @@ def decode_times(values: NDArray[Any], units: str, calendar: str) -> NDArray[Any
         raise ValueError("some are missing")
     if re.search("%y%m%d|yyyymmdd$", units.lower()):  # CDO's absolute times
         days = pd.to_datetime(values.astype(np.int64).astype(str), format="%Y%m%d")
-        return np.asarray(days, "datetime64[s]") + np.round(values % 1 * 86400).astype(np.int64)
+        return np.asarray(days + pd.to_timedelta(np.round(values % 1 * 86400), "s"), "M8[s]")
     if " since " not in units.lower():
         return values.astype(np.float64)
     step, origin = re.split(" since ", units, maxsplit=1, flags=re.IGNORECASE)

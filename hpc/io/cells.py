@@ -60,7 +60,7 @@ def read_cells(path: Path, format: Format) -> Grid:
 
 def _from_workbook(path: Path, format: Format) -> list[tuple[str, ...]]:
     """Through openpyxl itself: pandas would turn #DIV/0! into a missing value."""
-    import openpyxl
+    import openpyxl  # type: ignore[import-untyped]
 
     with zipfile.ZipFile(path) as archive:
         _check_size(path, sum(member.file_size for member in archive.infolist()))

@@ -141,7 +141,8 @@ class Field:
         """Marks of missing values that xarray misses: misspelled, as text, or in another type."""
         packing = self.array.encoding
         given = {_plain(key).replace("_", ""): mark for key, mark in self.array.attrs.items()}
-        marks = [given.get("fillvalue"), given.get("missingvalue"), packing.get("missing_value")]
+        marks: list[Any] = [*map(given.get, ["fillvalue", "missingvalue"])]
+        marks.append(packing.get("missing_value"))
         numbers = pd.to_numeric(np.concatenate([np.ravel(mark) for mark in marks]), errors="coerce")
         numbers = numbers * packing.get("scale_factor", 1) + packing.get("add_offset", 0)
         return np.asarray(numbers[abs(numbers) < _UNWRITTEN], np.float32)

@@ -115,9 +115,6 @@ def _labelled(atoms: Atoms, labels: Labels, where: str) -> Structure:
     found: dict[str, Any] = {**atoms.info, **arrays, **getattr(atoms.calc, "results", {})}
     by_lower = {name.lower(): value for name, value in found.items()}
 
-    if not (len(atoms) and np.isfinite(atoms.positions).all() and np.isfinite(atoms.cell).all()):
-        raise InputError(f"{where} has no atoms, or a position or cell that is not finite.")
-
     def label(name: str, *shapes: tuple[int, ...]) -> Floats | None:
         value = found.get(name, by_lower.get(name.lower()))
         if value is None:

@@ -1,20 +1,14 @@
 """The keys of the three modes jobs."""
 
-import datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
+from hpc.jobs.keys import Moment
 from hpc.jobs.model import Case, CheckpointClock, InputPath, NonNegative, Positive
 
 MOST_RANK, MOST_TIMES = 1000, 10**6
 
-
-def _as_text(value: Any) -> Any:
-    return value.isoformat() if isinstance(value, datetime.date) else value
-
-
-Moment = Annotated[float | str, BeforeValidator(_as_text)]
 Bounds = dict[str, tuple[float, float]]
 Rank = Annotated[int, Field(ge=1, le=MOST_RANK)]
 Delays = Annotated[int, Field(ge=1, le=1000)]
