@@ -57,13 +57,19 @@ _QG = {"grid.cells": 48, "time.end": 8, "output.average_from": 2} | _OFTEN
 _QG |= {"output.snapshots.every": 2}
 _KINETICS = {"cells": [16, 16, 16], "time.burn_in": 20, "time.end": 1200} | _OFTEN
 _TEMPERING = {"cells": [4, 4, 4], "time.burn_in": 50, "time.end": 400} | _OFTEN
-_RECIPE = {"runs": 200, "validation_runs": 10, "particles": 5000, "time.step": 60}
+_RECIPE: dict[str, Any] = {"runs": 200, "validation_runs": 10, "particles": 5000, "time.step": 60}
 _TRAINING = {f"simulated.{key}": value for key, value in (_RECIPE | {"runs": 30}).items()}
 _TRAINING |= {"training.iterations": 60, "models": ["detailed-bin", "state-only"]} | _OFTEN
-_FIT = {"search.starts": 3, "search.annealed": 1, "search.iterations": 5, "folds": 2, "front": {}}
+_FIT: dict[str, Any] = {
+    "search.starts": 3,
+    "search.annealed": 1,
+    "search.iterations": 5,
+    "folds": 2,
+    "front": {},
+}
 _FIT |= {"form.kind": "eam", "synthetic.count": 10}
 _PRIOR = {"rate": {"distribution": "gamma", "a": 2, "scale": 3}}
-_ABC = {"job": "abc", "truth": {"rate": 4}, "summary": ["mean"], "prior": _PRIOR}
+_ABC: dict[str, Any] = {"job": "abc", "truth": {"rate": 4}, "summary": ["mean"], "prior": _PRIOR}
 _ABC |= {"keep": 50, "simulations": 600}
 _OWN = _ABC | {"model": "model.py:simulate"}
 _PROGRAM = _ABC | {"program": ["sh", "-c", "echo {rate}; echo {rate}"], "simulations": 300}

@@ -191,15 +191,14 @@ def _line(process: psutil.Process) -> str:
 
 def _members(attempt: Attempt) -> list[psutil.Process]:
     """Its ranks, its actors, or the process that it forked for its tasks."""
-    own, *others = [*attempt.family(), None]
-    lines = {process: _line(process) for process in others if process}
-    return [
+    lines = {process: _line(process) for process in attempt.family()}
+    own = lines.pop(next(iter(lines))) if lines else ""
+    members = [
         process
         for process, line in lines.items()
-        if line.startswith("ray::Actor")
-        or ("hpc.jobs.rank" in line and "mpiexec" not in line)
-        or (line and line == _line(own) and process.children())
+        if line.startswith("ray::Actor") or ("hpc.jobs.rank" in line and "mpiexec" not in line)
     ]
+    return members or [process for process, line in lines.items() if line == own][:1]
 
 
 @contextlib.contextmanager

@@ -113,8 +113,8 @@ def run_dynamics(
 def _sample(atoms: Atoms, start: Floats, potential: Potential) -> list[float]:
     """In the order of `Trajectory`, after the time."""
     return [
-        atoms.get_total_energy() / len(atoms),  # type: ignore[no-untyped-call]
-        atoms.get_temperature(),  # type: ignore[no-untyped-call]
+        atoms.get_total_energy() / len(atoms),
+        atoms.get_temperature(),
         min(find_neighbours(atoms, potential.cutoff).closest[0], potential.cutoff),
         (atoms.positions - start).var(axis=0).sum(),
     ]
