@@ -163,6 +163,13 @@ class Training(Section):
     """Learn a first-order loss as well. By default, for a table of scans only."""
 
 
+class TrainingClock(CheckpointClock):
+    """When the networks are saved, besides on a signal."""
+
+    wall_seconds: Positive = 60.0
+    """Save after this many seconds of running without a checkpoint."""
+
+
 class TrainCase(Case):
     """Networks fitted to a data set or to measured scans."""
 
@@ -175,7 +182,7 @@ class TrainCase(Case):
     training: Training = Training()
     scans: Scans = Scans()
     simulated: Recipe = Recipe()
-    checkpoint: CheckpointClock = CheckpointClock(wall_seconds=60)
+    checkpoint: TrainingClock = TrainingClock()
 
 
 class ForecastCase(Case):

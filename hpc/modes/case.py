@@ -14,6 +14,13 @@ Rank = Annotated[int, Field(ge=1, le=MOST_RANK)]
 Delays = Annotated[int, Field(ge=1, le=1000)]
 
 
+class FactorClock(CheckpointClock):
+    """When the factor is saved, besides on a signal."""
+
+    wall_seconds: Positive = 300.0
+    """Save after this many seconds of running without a checkpoint."""
+
+
 class FieldCase(Case):
     """Which snapshots, and how they are prepared."""
 
@@ -53,7 +60,7 @@ class FieldCase(Case):
     """The length of that cycle in the data's time unit. By default a year."""
     rank: Rank | None = None
     """How many modes. By default it is chosen from the data."""
-    checkpoint: CheckpointClock = CheckpointClock(wall_seconds=300)
+    checkpoint: FactorClock = FactorClock()
 
     @model_validator(mode="after")
     def _one_input(self) -> Self:
