@@ -62,6 +62,7 @@ class _Checkpoints:
     passes: int
     seconds: float
     stopping: bool = False
+    is_due: bool = False
     next_save: float = 0.0
 
     def restore(self) -> State | None:
@@ -83,12 +84,14 @@ class _Checkpoints:
         stop, save = self.run.ranks.max(
             [self.run.stop_requested, time.monotonic() > self.next_save]
         )
-        self.stopping = bool(stop)
-        return bool(stop or save)
+        self.stopping, self.is_due = bool(stop), bool(stop or save)
+        return self.is_due
 
     def save(self, state: State) -> None:
         run = self.run
         if not run.begun:
+            if not self.is_due:  # A short run's finished factor, whose data may yet be refused.
+                return
             run.begin()
         attributes = {"data": self.fingerprint, "arrays": " ".join(state)}
         save_checkpoint(run, array_variables(state), attributes)
