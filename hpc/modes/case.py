@@ -1,23 +1,24 @@
 """The keys of the three modes jobs."""
 
-import datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
+from hpc.jobs.keys import Moment
 from hpc.jobs.model import Case, CheckpointClock, InputPath, NonNegative, Positive
 
 MOST_RANK, MOST_TIMES = 1000, 10**6
 
-
-def _as_text(value: Any) -> Any:
-    return value.isoformat() if isinstance(value, datetime.date) else value
-
-
-Moment = Annotated[float | str, BeforeValidator(_as_text)]
 Bounds = dict[str, tuple[float, float]]
 Rank = Annotated[int, Field(ge=1, le=MOST_RANK)]
 Delays = Annotated[int, Field(ge=1, le=1000)]
+
+
+class FactorClock(CheckpointClock):
+    """When the factor is saved, besides on a signal."""
+
+    wall_seconds: Positive = 300.0
+    """Save after this many seconds of running without a checkpoint."""
 
 
 class FieldCase(Case):
@@ -59,7 +60,7 @@ class FieldCase(Case):
     """The length of that cycle in the data's time unit. By default a year."""
     rank: Rank | None = None
     """How many modes. By default it is chosen from the data."""
-    checkpoint: CheckpointClock = CheckpointClock(wall_seconds=300)
+    checkpoint: FactorClock = FactorClock()
 
     @model_validator(mode="after")
     def _one_input(self) -> Self:
