@@ -20,10 +20,11 @@ from hpc.jobs.casefile import dump_case, load_case
 from hpc.jobs.folder import CASE, RESULT, STATUS
 
 _PAGE = 4096
+_SHORT_TICKS = 150
 
 
 class Subject:
-    """A row's case, and its undisturbed run, in a folder."""
+    """A row's case, and its undisturbed run on one worker, in a folder."""
 
     def __init__(self, row: Row, home: Path) -> None:
         self.row, self.home = row, home
@@ -37,10 +38,11 @@ class Subject:
         self.whole = home / "whole"
         for _ in range(2):  # The first may also compile, and so take too long to go by.
             shutil.rmtree(self.whole, ignore_errors=True)
-            attempt = self.start(self.whole)
-            self.ticks = self.until_going(attempt, self.whole) and attempt.wait()
+            attempt = self.start(self.whole, "--workers", "1")
+            attempt.wait(until=(self.whole / STATUS).exists)
+            self.ticks = attempt.wait() // row.workers
             assert attempt.status == 0, attempt.errors
-            if self.ticks < 300 or row.workers > 1:
+            if self.ticks < _SHORT_TICKS:
                 break
 
     def start(self, out: Path, *options: str, **environment: str) -> Attempt:
