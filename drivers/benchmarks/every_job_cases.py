@@ -28,6 +28,11 @@ def _files(maker: str, **keys: Any) -> Callable[[int, Path], Keys]:
     return make
 
 
+def _town(**town: float) -> Callable[[int, Path], Keys]:
+    """The run makes its own points, whose number grows with the area."""
+    return lambda scale, _: {"synthetic": True, "town": {"size": 53 * scale**0.5, **town}}
+
+
 def _uniform(**widths: float) -> Keys:
     return {name: {"distribution": "uniform", "loc": 0, "scale": w} for name, w in widths.items()}
 
@@ -135,6 +140,18 @@ CASES = {
             "prior": _uniform(R=10, Omega=10),
             "warmup": 30,
             "draws": 70,
+        },
+    ),
+    "lidar.survey": Row("a town 53 m wide", _town()),
+    "lidar.align": Row("the same", _town()),
+    "lidar.denoise": Row("the same", _town(shift=0.0)),
+    "lidar.train": Row("the same", _town(shift=0.0)),
+    "lidar.classify": Row("the same", _town(shift=0.0)),
+    "lidar.curves": Row(
+        "the same, 1 repeat",
+        lambda scale, folder: {
+            **_town(shift=0.0)(scale, folder),
+            "curves": {"repeats": 1, "most_points": 3000, "rounds": 5},
         },
     ),
     "sweep": Row(
