@@ -148,10 +148,10 @@ CASES = {
     "lidar.train": Row("the same", _town(shift=0.0)),
     "lidar.classify": Row("the same", _town(shift=0.0)),
     "lidar.curves": Row(
-        "the same, 1 repeat",
+        "the same, 2 repeats",
         lambda scale, folder: {
             **_town(shift=0.0)(scale, folder),
-            "curves": {"repeats": 1, "most_points": 3000, "rounds": 5},
+            "curves": {"repeats": 2, "most_points": 3000, "rounds": 5},
         },
     ),
     "sweep": Row(
