@@ -22,6 +22,8 @@ from hpc.runtime.errors import InputError
 _POINTS_FOR_TIES = 20_000_000
 """Of a larger survey, a like share of the places is used."""
 _LEAST_TIES = 20
+_SLIGHT = 0.08
+"""The sine of a slope that noise alone can give a level patch."""
 _FLOOR = 0.003
 """No tie counts as better than this, in metres."""
 _CUTS = (1.0, 0.5, 0.25, 0.12, 0.06, 0.03, 0.0, 0.0, 0.0, 0.0)
@@ -146,12 +148,19 @@ def _solve(
 ) -> tuple[Array, Array, tuple[tuple[str, ...], ...]]:
     """Iteratively reweighted, with Tukey's weights.
 
-    Noise tilts the normals of level ground, which then seems to fix horizontal shifts, and pulls
-    them to zero. The two passes' normals err independently, so each is the other's instrument:
-    A = sym(J_a' W J_b) is free of that noise, and A (J' W J)^-1 A is the information that is left.
+    Noise tilts the normals of level ground, which then seem to fix horizontal shifts, and pull them
+    to zero. The two passes' normals err independently, so each is the other's instrument Z, with
+    slight slopes taken as level. A = Z' W J is free of that noise, and the information that is left
+    is A' (Z' W Z)^-1 A.
     """
-    first, second = (_design(ties, ties.normals[:, end], centres, scales) for end in range(2))
-    mean, deviation = (first + second) / 2, np.sqrt(ties.variance + _FLOOR**2)
+    sloping = np.hypot(*ties.normals.T[:2]).T[..., None] > _SLIGHT
+    levelled = np.where(sloping, ties.normals, (0, 0, 1))
+    (first, second), (by_first, by_second) = (
+        [_design(ties, normals[:, end], centres, scales) for end in range(2)]
+        for normals in (ties.normals, levelled)
+    )
+    mean, instrument = (first + second) / 2, (by_first + by_second) / 2
+    deviation = np.sqrt(ties.variance + _FLOOR**2)
     fixed, unit = datum(ties.lines, scales, reference, alignment.tilt), np.eye(first.shape[1])
     solution = np.zeros(len(unit))
     for cut in _CUTS:
@@ -159,14 +168,15 @@ def _solve(
         inflation = 1.0 if cut else max(1.0, np.median(np.abs(miss / deviation)) / 0.6745)
         limit = np.hypot(cut, 4.7 * inflation * deviation)
         weights = np.maximum(0, 1 - (miss / limit) ** 2) ** 2 / (inflation * deviation) ** 2
-        crossed = (first.T @ (second * weights[:, None])).toarray()
-        response, noise = (crossed + crossed.T) / 2, (mean.T @ (mean * weights[:, None])).toarray()
+        weigh = sparse.diags_array(weights)
+        response = (by_first.T @ (weigh @ second) + by_second.T @ (weigh @ first)).toarray() / 2
+        noise = (instrument.T @ (weigh @ instrument)).toarray()
         gain = linalg.solve(noise + unit, response, assume_a="pos").T
         information = gain @ response + unit  # Without ties, an error would be a metre or so.
         held, left_alone = undetermined(information, fixed, scales, alignment.tolerance)
         free = linalg.null_space(held)
         covariance = free @ np.linalg.solve(free.T @ information @ free, free.T)
-        solution = covariance @ gain @ (mean.T @ (weights * ties.gap))
+        solution = covariance @ gain @ (instrument.T @ (weights * ties.gap))
     to_units = linalg.block_diag(*scales)
     errors = np.sqrt(np.abs(np.einsum("ij,ij->i", to_units @ covariance, to_units)))
     values, errors = (

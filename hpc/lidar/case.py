@@ -157,7 +157,7 @@ class Boosting(Section):
     """Of each tree."""
     rate: Share = 0.15
     """The learning rate."""
-    agreement: NonNegative = 4.0
+    agreement: float = Field(default=6.0, ge=0, le=50)
     """How strongly neighbouring labels are made to agree; 0 leaves that step out."""
 
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from hpc.lidar.cloud import CODES
+from hpc.lidar.cloud import CODES, GROUND
 from hpc.lidar.lattice import Array
 from hpc.runtime.errors import InputError
 
@@ -33,6 +33,11 @@ class Classes:
     def table(self) -> dict[str, tuple[int, ...]]:
         """Each class's codes."""
         return dict(zip(self.names, self.codes, strict=True))
+
+    @property
+    def ground(self) -> int:
+        """The label of the ground."""
+        return int(self.labels(np.array(GROUND)))
 
     def labels(self, codes: Array) -> Array:
         """Of LAS codes."""

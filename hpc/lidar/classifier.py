@@ -3,6 +3,7 @@
 import abc
 import functools
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -14,6 +15,7 @@ from hpc.lidar import features
 from hpc.lidar.case import CLASSES, Boosting
 from hpc.lidar.classes import Classes
 from hpc.lidar.cloud import Cloud, Survey, Tile
+from hpc.lidar.ground import heights_in
 from hpc.lidar.lattice import Array
 from hpc.lidar.neighbours import mean_over
 from hpc.lidar.splits import Split
@@ -23,8 +25,8 @@ from hpc.runtime.errors import InputError
 _ROUNDS = 3
 _STEPS = 4096
 """Probabilities are averaged as whole numbers of these."""
-_THINNING = ((1.0, 0.6), (0.4, 0.25), (0.15, 0.15))
-"""The share of points that is kept, and the share of the examples that come from that cloud."""
+_COPIES = ((1.0, 1.0, 0.4), (0.5, 0.7, 0.2), (1.0, 1.35, 0.15), (0.4, 1.0, 0.1), (0.15, 1.0, 0.15))
+"""Examples come from copies of a survey: the share of its points, its scale, and their share."""
 
 
 class Verdict(NamedTuple):
@@ -78,14 +80,18 @@ class Classifier(Model):
         self, tile: Tile, ground_height: float | None = None
     ) -> tuple[features.Features, Array]:
         """The features of all points that bear on the tile's own, and which those own are."""
+        heights = heights_in(tile, ground_height)
         wanted = np.flatnonzero(tile.near(_ROUNDS * features.NEAR))
-        return features.describe(tile, wanted, ground_height), tile.own[wanted]
+        return features.describe(tile.cloud, heights, wanted), tile.own[wanted]
 
     def judge(self, tile: Tile, ground_height: float | None = None) -> Verdict:
         """As `Model.judge`."""
         (table, neighbours), own = self.describe(tile, ground_height)
-        agreed = agree(self.trees.scores(table), neighbours, self.boosting.agreement)
-        return Verdict(agreed[:, own], table[0, own])
+        return Verdict(self.agreed(self.trees.scores(table), neighbours)[:, own], table[0, own])
+
+    def agreed(self, scores: Array, neighbours: Array) -> Array:
+        """Probabilities [class, point] from the trees' scores."""
+        return agree(scores, neighbours, self.boosting.agreement, self.classes.ground)
 
     def save(self, path: Path | str) -> None:
         """Write a model file."""
@@ -107,22 +113,31 @@ class Classifier(Model):
         return model
 
 
-def agree(scores: Array, neighbours: Array, strength: float) -> Array:
-    """A Potts model's mean field:  q_i ~ exp(score_i + strength x the neighbours' mean q)."""
+def agree(scores: Array, neighbours: Array, strength: float, exempt: int = -1) -> Array:
+    """A Potts model's mean field:  q_i ~ exp(score_i + strength x the neighbours' mean q).
+
+    An `exempt` label keeps its probability. The ground is so dense that it would outvote low plants.
+    """
     probabilities: Array = softmax(scores, axis=0)
+    first = probabilities[exempt]
     for _ in range(_ROUNDS if strength else 0):
         votes = mean_over(neighbours, np.rint(probabilities.T * _STEPS)).T
         probabilities = softmax(scores + np.float32(strength / _STEPS) * votes, axis=0)
+    if exempt >= 0:
+        probabilities[exempt] = 0
+        probabilities *= (1 - first) / np.maximum(probabilities.sum(axis=0), np.float32(1e-30))
+        probabilities[exempt] = first
     return probabilities
 
 
 def examples(survey: Survey, classes: Classes, split: Split, samples: int) -> tuple[Array, Array]:
-    """Features [feature, example] and labels, from the survey and from thinner copies of it."""
+    """Features [feature, example] and labels, from the survey and from thinner and scaled copies of it."""
     counts = classes.count(survey.census.classes)
     classes.check_present(counts, "The survey has")
     share = samples / (counts.sum() * (1 - split.share))
     draw = functools.partial(_draw, classes, split, share)
-    parts = [part for tile in survey.map(draw, features.REACH, "describing") for part in tile]
+    reach = features.REACH / min(scale for _, scale, _ in _COPIES)
+    parts = [part for tile in survey.map(draw, reach, "describing") for part in tile]
     if not parts:
         raise InputError("No labelled point lies outside the held-out squares. Lower square.")
     table, labels, keys = (np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
@@ -133,14 +148,14 @@ def examples(survey: Survey, classes: Classes, split: Split, samples: int) -> tu
 
 def _draw(classes: Classes, split: Split, share: float, tile: Tile) -> list[tuple[Array, ...]]:
     parts: list[tuple[Array, ...]] = []
-    for copy, (kept, weight) in enumerate(_THINNING):
-        thin = tile.only(tile.cloud.chance(split.seed + 10) < kept)
-        labels, keys = (
-            classes.labels(thin.cloud.classification),
-            thin.cloud.chance(split.seed + 20 + copy),
-        )
-        wanted = np.flatnonzero(thin.own & (labels >= 0) & (keys < share * weight / kept))
-        wanted = wanted[split.is_learnt(thin.cloud.xyz[wanted])]
-        if len(wanted):
-            parts.append((features.describe(thin, wanted).table, labels[wanted], keys[wanted]))
+    heights, labels = heights_in(tile), classes.labels(tile.cloud.classification)
+    is_usable = tile.own & (labels >= 0) & split.is_learnt(tile.cloud.xyz)
+    for number, (kept, scale, weight) in enumerate(_COPIES):
+        rows = np.flatnonzero(tile.cloud.chance(split.seed + 10) < kept)
+        copy = tile.cloud[rows]
+        keys = copy.chance(split.seed + 20 + number)
+        if len(wanted := np.flatnonzero(is_usable[rows] & (keys < share * weight / kept))):
+            scaled = replace(copy, xyz=scale * copy.xyz)
+            table = features.describe(scaled, scale * heights[rows], wanted).table
+            parts.append((table, labels[rows[wanted]], keys[wanted]))
     return parts

@@ -60,7 +60,7 @@ def run_classification(case: ClassifyCase, run: Run) -> Summary:
         summary["scores"] = classes.scores(confusion)
         variables |= score_variables(classes, {"model": summary["scores"]})
     store.write(run.folder / RESULT, variables)
-    ground = classes.labels(np.array(GROUND))
+    ground = classes.ground
     if ground >= 0 and given[ground] < _LITTLE_GROUND * given.sum() and case.ground_height is None:
         run.say(
             "Next to no ground was found, so heights are over the lowest points. See ground_height."
@@ -89,7 +89,7 @@ def _check_ground(census: Census) -> None:
     above = census.classes[GROUND + 1 : BUILDING + 1].sum()
     if not census.classes[GROUND] and above > (1 - _LITTLE_GROUND) * census.points:
         raise InputError(
-            "By their classes, the files hold buildings or plants and no ground, so heights over it "
+            "By their classes, the files hold buildings or plants and no ground, so heights "
             "cannot be measured. Add the tiles around them, or give its height as ground_height."
         )
 

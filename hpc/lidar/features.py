@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpc.lidar.cloud import Tile
-from hpc.lidar.ground import heights_in
-from hpc.lidar.lattice import MILLIMETRES, Array, cells_of, group, millimetres
+from hpc.lidar import surroundings
+from hpc.lidar.cloud import Cloud
+from hpc.lidar.lattice import MILLIMETRES, Array, group, millimetres
 from hpc.lidar.neighbours import mean_over, nearest
 from hpc.lidar.planes import EIGENFEATURES, fit_planes
 
@@ -19,15 +19,12 @@ NEIGHBOURS, NEAR = 20, 2.0
 """Of the finest scale, and how far away they may be."""
 _VOXELS, _VOXEL_NEIGHBOURS, _VOXEL_REACH = (0.5, 1.0, 2.0), 14, 3
 REACH = NEAR + (2 + _VOXEL_REACH) * _VOXELS[-1]
-_POOLED = ("split_pulses", "smooth", "height")
 _SHAPE = (*EIGENFEATURES[:5], "over_plane", "over_mean")
-_COLUMNS = (1, 5)
+_POOLED = ("split_pulses", "smooth", "height")
 NAMES = (
-    *("height", "is_last", "is_split"),
-    *_SHAPE,
-    "split_pulses",
+    *("height", "is_last", "is_split", *_SHAPE, "split_pulses"),
     *(f"{name}_{side:g}m" for side in _VOXELS for name in (*_SHAPE, *_POOLED)),
-    *(f"{name}_{side}m" for side in _COLUMNS for name in ("below_top", "above_bottom")),
+    *surroundings.NAMES,
 )
 PLAIN = [NAMES.index(name) for name in ("height", *EIGENFEATURES[:5])]
 """The rows that the baseline uses."""
@@ -36,7 +33,7 @@ _SMOOTH = 0.04
 
 
 class Features(NamedTuple):
-    """Of the wanted points of a tile."""
+    """Of some wanted points."""
 
     table: Array
     """[NAMES, point]"""
@@ -44,29 +41,20 @@ class Features(NamedTuple):
     """[point, NEIGHBOURS]: their places among the wanted points, or -1."""
 
 
-def describe(tile: Tile, wanted: Array, ground_height: float | None = None) -> Features:
+def describe(cloud: Cloud, height: Array, wanted: Array) -> Features:
     """The features of the points in rows `wanted`, which need a margin of `REACH`."""
-    cloud, points = tile.cloud, millimetres(tile.cloud.xyz)
-    height, is_split = heights_in(tile, ground_height), cloud.number_of_returns > 1
+    points, is_split = millimetres(cloud.xyz), cloud.number_of_returns > 1
     rows = nearest(points, NEIGHBOURS, NEAR)
-    planes = fit_planes(points, rows)
-    is_last = cloud.return_number >= cloud.number_of_returns
-    finest = (
-        height,
-        is_last,
-        is_split,
-        *planes.features()[:, :5].T,
-        -planes.gap,
-        -planes.centre[:, 2],
-    )
+    planes, rows = fit_planes(points, rows), rows[wanted]
     pooled = np.column_stack([is_split, planes.spread[:, 2] < _SMOOTH, np.rint(height * 100)])
-    rows = rows[wanted]
 
     def columns() -> Iterator[Array]:
-        yield from (column[wanted] for column in finest)
+        echoes = cloud.return_number >= cloud.number_of_returns, is_split
+        shape = *planes.features().T[:5], -planes.gap, -planes.centre[:, 2]
+        yield from (column[wanted] for column in (height, *echoes, *shape))
         yield mean_over(rows, is_split[:, None])[:, 0]
         yield from _coarser(points, pooled, wanted)
-        yield from _in_columns(cloud.xyz, wanted)
+        yield from surroundings.columns(points, height, is_split, wanted)
 
     table = np.empty((len(NAMES), len(wanted)), np.float32)
     for row, column in zip(table, columns(), strict=True):
@@ -94,16 +82,3 @@ def _coarser(points: Array, pooled: Array, wanted: Array) -> Iterator[Array]:
         yield from (east * x + north * y + up * z, up)
         shares = mean_over(rows, np.rint(100 * sums[:, 4:] / sums[:, :1])) / (100, 100, 10_000)
         yield from (column[voxel] for column in shares.T.copy())
-
-
-def _in_columns(xyz: Array, wanted: Array) -> Iterator[Array]:
-    """From each point to the top and the bottom of the columns around it."""
-    cells = cells_of(xyz[:, :2], 1.0)
-    columns = group(cells)
-    places = cells[columns.first]
-    around = nearest(np.pad(places * MILLIMETRES, ((0, 0), (0, 1))), 21, _COLUMNS[-1] / 2)
-    z, column = xyz[wanted, 2], columns.member[wanted]
-    tops, bottoms = (xyz[columns.least(sign * xyz[:, 2]), 2] for sign in (-1, 1))
-    yield from (tops[column] - z, z - bottoms[column])
-    yield np.append(tops, -np.inf)[around].max(axis=1)[column] - z
-    yield z - np.append(bottoms, np.inf)[around].min(axis=1)[column]

@@ -67,7 +67,11 @@ class Findings(NamedTuple):
 
 def output_paths(files: Files, folder: Path, suffix: str | None = None) -> list[Path]:
     """Each file's own name in the folder. Names that occur twice are numbered."""
-    names = [file.path.stem + (suffix or file.path.suffix) for file in files.each]
+    # lazrs corrupts the wave packets of formats 9 and 10 when they come from several channels.
+    names = [
+        file.path.stem + (".las" if file.point_format >= 9 else suffix or file.path.suffix)
+        for file in files.each
+    ]
     twice = max(Counter(name.lower() for name in names).values()) > 1
     return [folder / (f"{n}-{name}" if twice else name) for n, name in enumerate(names, 1)]
 
@@ -108,7 +112,9 @@ def rewrite(
                 )
                 points = _widened(points, header)
                 if len(chosen):
-                    _apply(edit.change(cloud, chosen, values), points, file, edit.dither)
+                    _apply(
+                        edit.change(cloud, chosen, values), points, file, rows.start, edit.dither
+                    )
                 writer.write_points(points)
             if kept := [record for record in evlrs or () if record.user_id != "copc"]:
                 writer.write_evlrs(laspy.vlrs.vlrlist.VLRList(kept))
@@ -121,11 +127,17 @@ def _new_header(old: laspy.LasHeader, edit: Edit) -> laspy.LasHeader:
     # COPC's index holds byte offsets, which change.
     for records in (old.vlrs, old.evlrs or []):
         records[:] = [record for record in records if record.user_id != "copc"]
-    header = copy.deepcopy(old)
-    known = set(header.point_format.dimension_names)
+    header, known = copy.deepcopy(old), set(old.point_format.dimension_names)
     new = [(name, text) for name, text in edit.extras.items() if name not in known]
-    if new:
-        header.add_extra_dims([laspy.ExtraBytesParams(name, "u1", text) for name, text in new])
+    header.add_extra_dims([laspy.ExtraBytesParams(name, "u1", text) for name, text in new])
+    # laspy describes the extra attributes anew, without their "no data" and with wrong ranges.
+    for made in header.vlrs.extract("ExtraBytesVlr"):
+        given = [s for each in old.vlrs.get("ExtraBytesVlr") for s in each.extra_bytes_structs]
+        added = made.extra_bytes_structs[len(given) :]
+        for each in added:
+            each.options = 0 if each.data_type else each.options
+        data = b"".join(map(bytes, given + added))
+        header.vlrs.append(laspy.VLR(made.user_id, made.record_id, made.description, data))
     return header
 
 
@@ -142,12 +154,12 @@ def _widened(
 
 
 def _apply(
-    change: Change, points: laspy.ScaleAwarePointRecord, file: PointFile, dither: bool
+    change: Change, points: laspy.ScaleAwarePointRecord, file: PointFile, start: int, dither: bool
 ) -> None:
     if change.shift is not None:
         steps = change.shift / (points.scales * file.units)
         for axis, name in enumerate("XYZ"):
-            threshold = ((change.rows + axis / 3) * _GOLDEN) % 1 if dither else 0.5
+            threshold = ((start + change.rows + axis / 3) * _GOLDEN) % 1 if dither else 0.5
             moved = points.array[name][change.rows] + np.floor(steps[:, axis] + threshold)
             if np.abs(moved).max(initial=0) >= 2**31:
                 raise InputError(f"{file.path}: its scale and offset leave no room to move {name}.")

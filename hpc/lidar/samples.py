@@ -9,6 +9,7 @@ from scipy import sparse
 from hpc.lidar import features
 from hpc.lidar.classes import Classes
 from hpc.lidar.cloud import Survey, Tile
+from hpc.lidar.ground import heights_in
 from hpc.lidar.lattice import MILLIMETRES, Array, cells_of, chance, group
 from hpc.lidar.neighbours import nearest
 from hpc.lidar.splits import Split
@@ -89,7 +90,7 @@ def _draw(
     )
     if len(wanted):
         table, things = (
-            features.describe(tile, wanted).table,
+            features.describe(tile.cloud, heights_in(tile), wanted).table,
             objects(tile.cloud.xyz, labels)[wanted],
         )
     drawn = Sample(

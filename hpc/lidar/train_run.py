@@ -19,7 +19,7 @@ from hpc.lidar import features
 from hpc.lidar.canvas import Canvas
 from hpc.lidar.case import LabelledCase, TrainCase
 from hpc.lidar.classes import Classes
-from hpc.lidar.classifier import Classifier, Model, agree, examples
+from hpc.lidar.classifier import Classifier, Model, examples
 from hpc.lidar.cloud import Survey, Tile
 from hpc.lidar.files import Files
 from hpc.lidar.lattice import Array
@@ -123,7 +123,7 @@ def _boosted_labels(model: Classifier, baseline: Trees, tile: Tile) -> dict[str,
     (table, neighbours), own = model.describe(tile)
     scores = model.trees.scores(table)
     votes = {
-        "boosting": agree(scores, neighbours, model.boosting.agreement),
+        "boosting": model.agreed(scores, neighbours),
         "boosting-alone": scores,
         "baseline": baseline.scores(table[features.PLAIN]),
     }

@@ -40,7 +40,7 @@ def test_everything_but_the_class_survives(point_format, small):
     before = path.read_bytes()
     classifier().save("model.h5")
     run("classify", [path], model="model.h5")
-    new = laspy.read("out/points/tile.laz")
+    new = laspy.read(f"out/points/tile.{'las' if point_format >= 9 else 'laz'}")
     for name in set(data.point_format.dimension_names) - {"classification"}:
         assert np.array_equal(new[name], data[name]), name
     assert (new.original_classification == small.classification).all()
@@ -94,7 +94,7 @@ def test_units_come_from_the_coordinate_system(crs, point_format, keys, units, s
 
 
 def test_feet_are_corrected_in_metres_and_coarse_scales_lose_no_shift():
-    scanned = town(shift=0.1)
+    scanned = town(4, shift=0.1)
     write("feet.las", scanned.cloud, crs=None, scale=0.1, units=(FOOT,) * 3)
     lines = run("align", "feet.las", crs="EPSG:2263").summary["lines"]
     moved = (laspy.read("out/points/feet.las").xyz - laspy.read("feet.las").xyz) * FOOT
@@ -171,7 +171,7 @@ def test_empty_tiles_patterns_and_twins(small):
 
 
 def test_passes_come_from_time_when_no_id_tells_them_apart():
-    scanned = town(shift=0.1)
+    scanned = town(4, shift=0.1)
     write(
         "tile.laz",
         replace(scanned.cloud, line=0 * scanned.cloud.line),
@@ -197,7 +197,7 @@ def test_a_tile_without_ground():
     files = [write("roof.laz", cloud[on_roof]), write("around.laz", cloud[~on_roof])]
     classifier().save("model.h5")
     run("classify", files, "a", model="model.h5")
-    with pytest.raises(InputError, match="no ground.*ground_height"):
+    with pytest.raises(InputError, match=r"no ground.*ground_height"):
         run("classify", files[0], "b", model="model.h5")
     run("classify", files[0], "c", model="model.h5", ground_height=100.15)
     for folder in "ac":

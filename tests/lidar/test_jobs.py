@@ -86,7 +86,7 @@ def test_outliers_are_flagged_and_kept():
 
 
 @pytest.mark.parametrize(
-    ("job", "stage"), [("classify", "classifying, 2"), ("train", "PointNet, step 2")]
+    ("job", "stage"), [("classify", "classifying, 1"), ("train", "PointNet, step 2")]
 )
 def test_a_stopped_run_resumes_to_the_same_result(job, stage, monkeypatch):
     points = in_strips(town(density=2).cloud)

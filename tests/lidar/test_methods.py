@@ -47,7 +47,7 @@ def test_injected_errors_are_recovered(shift):
 
 
 def test_a_reference_stays_and_tilts_can_be_forbidden():
-    scanned = town(shift=0.1)
+    scanned = town(4, shift=0.1)
     values = align(scanned.cloud, 2, Alignment(tilt=False)).values
     assert not values[1].any()
     assert not values[:, 3:].any()
@@ -70,7 +70,7 @@ def test_what_the_scene_does_not_constrain_is_left_alone(surface, left_alone, ex
 
 
 def test_a_pass_that_overlaps_nothing_stays():
-    scanned = town(shift=0.1)
+    scanned = town(4, shift=0.1)
     far = scanned.cloud.xyz[scanned.cloud.line == 1] + (500, 0, 0)
     lines = np.append(scanned.cloud.line, [9] * len(far))
     correction = align(Cloud.of(np.vstack([scanned.cloud.xyz, far]), line=lines))
