@@ -155,16 +155,19 @@ def rivals(subject: Subject, rng: random.Random, count: int) -> int:
 
 
 def cold_caches(subject: Subject, rng: random.Random, count: int) -> int:
-    """Sixteen ranks, or else several runs, fill an empty cache of compiled code at once."""
+    """Sixteen ranks, or else several runs, fill an empty cache of compiled code at once.
+
+    A later run then takes all its code from there.
+    """
     cache, on_ranks = {"NUMBA_CACHE_DIR": str(subject.home / "cache")}, subject.row.ranks > 1
     options = ("--ranks", "16") if on_ranks else ()
     folders = [subject.home / f"cold{number}" for number in range(1 if on_ranks else count)]
     for attempt in [subject.start(out, *options, **cache) for out in folders]:
         assert attempt.status == 0, attempt.errors
-    assert subject.start(subject.home / "warm", **cache).status == 0
-    subject.compare(subject.home / "warm")
-    for out in folders:  # Other ranks change the round-off, and the record of their number.
-        assert not [name for name in differences(out, subject.whole, 1e-9) if ".h5:" in name]
+    attempt = subject.start(warm := subject.home / "warm", *options, **cache)
+    assert attempt.status == 0, attempt.errors
+    for out in folders if on_ranks else [*folders, subject.whole]:
+        assert not (found := differences(out, warm)), f"these differ: {found[:8]}"
     return 16 if on_ranks else count
 
 
