@@ -80,6 +80,10 @@ _PCA = {"job": "modes.pca", "data": "q.nc", "rank": 5}
 _APPLY = {"job": "gp.multifidelity", "synthetic": "currin", "apply": "image.nc"}
 _LINEAR = {"method": "linear", "kernel": "rbf"}
 _TRAITS = {"truth.count": 100, "emulator.simulations": 40}
+_TOWN: dict[str, Any] = {"town.size": 60, "town.density": 3, "tile_points": 5000}
+_BOOSTING = {"samples": 6000, "square": 16, "boosting.rounds": 4, "boosting.depth": 3}
+_POINTNET = {"models": ["boosting", "pointnet"], "pointnet.iterations": 6, "pointnet.batch": 2}
+_CURVES = {"amounts": [0.05, 0.3, 1], "repeats": 2, "rounds": 3, "most_points": 1500}
 
 ROWS = {
     "convection": Row("clouds", _CLOUDS, figures=True),
@@ -122,4 +126,10 @@ ROWS = {
     "interpolate": Row("globe"),
     "pollution": Row("pollution", {"leads": 1}),
     "lightning": Row("lightning"),
+    "survey": Row("town-survey", _TOWN),
+    "align": Row("town", _TOWN),
+    "denoise": Row("town-denoise", _TOWN),
+    "classify": Row("town-classify", _TOWN),
+    "lidar-train": Row("town-train", _TOWN | _BOOSTING | _POINTNET),
+    "curves": Row("town-curves", _TOWN | {"samples": 6000, "curves": _CURVES}),
 }

@@ -150,7 +150,7 @@ def _pointnet(case: TrainCase, split: Split, survey: Survey, run: Run) -> _Label
         )
         if (stopping := run.stop_requested) or time.monotonic() > due or trainer.done:
             state = array_variables(trainer.state())
-            save_checkpoint(run, trainer.iteration, state, {"iteration": trainer.iteration})
+            save_checkpoint(run, state, {"iteration": trainer.iteration}, trainer.iteration)
             due = time.monotonic() + _CHECKPOINT_SECONDS
         if stopping:
             raise run.stopped()
