@@ -81,7 +81,7 @@ def _label_decades(axis: Any) -> None:
     elif high < 60 * low:
         axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if is_plain else (1, 3)))
     else:
-        axis.set_major_locator(ticker.LogLocator(numticks=7 if axis.axis_name == "x" else None))
+        axis.set_major_locator(ticker.LogLocator(numticks=5 if axis.axis_name == "x" else None))
         axis.set_minor_locator(ticker.NullLocator())  # They are slow to draw.
 
 
