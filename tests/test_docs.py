@@ -68,7 +68,9 @@ EXAMPLES = [
 
 
 @pytest.mark.parametrize(("page", "place"), EXAMPLES)
-def test_a_python_example(page, place):
+def test_a_python_example(page, place, monkeypatch):
+    """In this process, though a cold cache or a busy machine would make Ray seem worth starting."""
+    monkeypatch.setattr("hpc.runtime.staffing.RAY_START_SECONDS", np.inf)
     code = blocks(page, "python")[place]
     for costly, cheap in CHEAPER.items():
         code = code.replace(costly, cheap)
