@@ -1,4 +1,4 @@
-"""pgeof's eigenfeatures of a .npy file of positions, in the peer's own Python, for `lidar_speed`."""
+"""pgeof's eigenfeatures of saved positions, in the peer's own Python, for `lidar_speed`."""
 
 import sys
 import time

@@ -41,8 +41,8 @@ def features(python: Path, files: list[Path], folder: Path) -> None:
         expected = np.load(found)[:, :3] * (1 + 1e-3 / table[:, 5:])
         gap, millions = np.median(np.abs(table[:, :3] - expected)), len(cloud) / 1e6
         print(
-            f"{name}: {millions / ours:.2f} million points a second, pgeof {millions / theirs:.2f}: "
-            f"{theirs / ours:.1f} times; median difference {gap:.0e}"
+            f"{name}: {millions / ours:.2f} million points a second, "
+            f"pgeof {millions / theirs:.2f}: {theirs / ours:.1f} times; median difference {gap:.0e}"
         )
 
 

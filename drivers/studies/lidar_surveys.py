@@ -37,9 +37,7 @@ def alignment(run: _Runner, data: Path) -> None:
     left = np.abs([align(town.cloud).values[:, :3] + town.shifts for town in towns]).max(
         axis=(0, 1)
     )
-    print(
-        f"ten towns: shifts are off by at most {1000 * left[:2].max():.1f} mm across, {1000 * left[2]:.1f} up"
-    )
+    print(f"ten towns: at most {1000 * left[:2].max():.1f} mm off across, {1000 * left[2]:.1f} up")
     aligned = run("align", "aligned", points=data / DELFT).folder / "points"
     for name, points in (("before", data / DELFT), ("after", aligned)):
         found = run("survey", name, points=points).summary

@@ -62,7 +62,7 @@ class Canvas:
         keys = np.full(math.prod(self.shape), np.nan)
         for pixels, tops in parts:
             keys[pixels] = np.fmax(keys[pixels], tops)
-        return (keys % CODES).reshape(self.shape).astype(np.float32)
+        return np.asarray(keys % CODES, np.float32).reshape(self.shape)
 
     def _pixels(self, xyz: Array) -> Array:
         column, row = (cells_of(xyz[:, :2], self.side) - self.corner).T

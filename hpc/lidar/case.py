@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from hpc.jobs.model import Case, InputPath, NonNegative, Positive, Section
+from hpc.jobs.model import Case, CheckpointClock, InputPath, NonNegative, Positive, Section
 
 MOST_IN_A_TILE, MOST_SYNTHETIC, MOST_LINES = 12_000_000, 20_000_000, 500
 Kind: TypeAlias = Literal["boosting", "pointnet"]
@@ -196,6 +196,7 @@ class TrainCase(LabelledCase):
     """Which to train: "boosting", and "pointnet", which needs the extra torch."""
     boosting: Boosting = Boosting()
     pointnet: Network = Network()
+    checkpoint: CheckpointClock = CheckpointClock()
 
 
 class ClassifyCase(SurveyCase):

@@ -116,7 +116,7 @@ class Classifier(Model):
 def agree(scores: Array, neighbours: Array, strength: float, exempt: int = -1) -> Array:
     """A Potts model's mean field:  q_i ~ exp(score_i + strength x the neighbours' mean q).
 
-    An `exempt` label keeps its probability. The ground is so dense that it would outvote low plants.
+    An `exempt` label keeps its probability. The dense ground would outvote low plants.
     """
     probabilities: Array = softmax(scores, axis=0)
     first = probabilities[exempt]
@@ -131,7 +131,7 @@ def agree(scores: Array, neighbours: Array, strength: float, exempt: int = -1) -
 
 
 def examples(survey: Survey, classes: Classes, split: Split, samples: int) -> tuple[Array, Array]:
-    """Features [feature, example] and labels, from the survey and from thinner and scaled copies of it."""
+    """Features [feature, example] and labels, from the survey and thinner or scaled copies."""
     counts = classes.count(survey.census.classes)
     classes.check_present(counts, "The survey has")
     share = samples / (counts.sum() * (1 - split.share))

@@ -49,7 +49,10 @@ def run_denoising(case: DenoiseCase, run: Run) -> Summary:
         survey.write(output_paths(files, run.folder / POINTS), Edit(_changed, KEEPING_CLASSES))
     denoiser.save(run.folder / "denoiser.h5")
     points, outliers, moved = canvas.add(strokes, 3)
-    sums, methods = {key: sum(each[key] for each in totals) for key in totals[0]}, denoiser.methods
+    sums, methods = (
+        {key: np.sum([each[key] for each in totals], axis=0) for key in totals[0]},
+        denoiser.methods,
+    )
     errors = {name: _rms(*sums[name]) for name in ("moved", "error", "edge_error") if name in sums}
     if denoiser.held_out:
         errors["held_out_error"] = np.array([denoiser.held_out[name] for name in methods])

@@ -1,20 +1,18 @@
 """The LiDAR jobs' figures."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
 import xarray as xr
-from matplotlib.patches import Patch
 
-from hpc.jobs.figures import POSITIVE, figure
+from hpc.jobs.figures import figure
 from hpc.jobs.folder import RESULT
+from hpc.lidar import panels as draw
 from hpc.lidar.power_law import PowerLaw
 
-_COLOURS = {"ground": "#c8b18b", "vegetation": "#2e8b45", "building": "#c0392b"}
 _CODES = {
     0: "never classified",
     1: "unclassified",
@@ -38,39 +36,41 @@ def _drawn(
 ) -> Callable[[Callable[[xr.Dataset, Path], None]], Callable[[Path], list[Path]]]:
     """From a function that draws a result, one that draws a run's folder once it has a result."""
 
-    def draw(function: Callable[[xr.Dataset, Path], None], folder: Path) -> list[Path]:
+    def from_folder(function: Callable[[xr.Dataset, Path], None], folder: Path) -> list[Path]:
         if not (folder / RESULT).exists():
             return []
         function(xr.load_dataset(folder / RESULT, engine="h5netcdf"), folder / name)
         return [folder / name]
 
-    return lambda function: functools.partial(draw, function)
+    return lambda function: functools.partial(from_folder, function)
 
 
 @_drawn("survey.png")
 def draw_survey(result: xr.Dataset, path: Path) -> None:
     """Maps, the two errors, and the classes."""
     with figure(path, 2, 4, _PANEL) as (_, panels):
-        _map(panels[0], result["density"], "density in plan (1/m²)")
-        _map(panels[1], result["density_vertical"], "density on walls (1/m²)")
-        _map(panels[2], result["passes"], "passes")
+        draw.quantity(panels[0], result["density"], "density in plan (1/m²)")
+        draw.quantity(panels[1], result["density_vertical"], "density on walls (1/m²)")
+        draw.quantity(panels[2], result["passes"], "passes")
         codes = result["code"].values.tolist()
         names = [_CODES.get(code, f"code {code}") for code in codes]
         top = result["top_class"]
-        _labels(
+        draw.classes(
             panels[3],
             top.copy(data=np.searchsorted(codes, top)).where(top.notnull()),
             names,
             "highest class",
         )
-        _error_maps(
+        draw.error_maps(
             panels[4:6],
             result,
             {"within_pass_error": "within-pass", "cross_pass_error": "cross-pass"},
         )
-        _histograms(panels[6], result, {"within_pass": "own pass", "cross_pass": "other passes"})
+        draw.histograms(
+            panels[6], result, {"within_pass": "own pass", "cross_pass": "other passes"}
+        )
         panels[7].barh(
-            names, 100 * result["points"] / result["points"].sum(), color=_colours(names)
+            names, 100 * result["points"] / result["points"].sum(), color=draw.colours_of(names)
         )
         panels[7].set(xlabel="share of the points (%)", title="class balance")
 
@@ -79,7 +79,7 @@ def draw_survey(result: xr.Dataset, path: Path) -> None:
 def draw_alignment(result: xr.Dataset, path: Path) -> None:
     """Cross-pass error before and after, and the corrections."""
     with figure(path, 2, 2, _PANEL) as (_, panels):
-        _error_maps(
+        draw.error_maps(
             panels[:2],
             result,
             {
@@ -92,8 +92,8 @@ def draw_alignment(result: xr.Dataset, path: Path) -> None:
             "cross_pass_before": "others, before",
             "cross_pass": "others, after",
         }
-        _histograms(panels[2], result, names)
-        _bars(
+        draw.histograms(panels[2], result, names)
+        draw.bars(
             panels[3],
             [str(line) for line in result["line"].values],
             {name: 1000 * result[name] for name in ("dx", "dy", "dz")},
@@ -105,8 +105,8 @@ def draw_alignment(result: xr.Dataset, path: Path) -> None:
 def draw_denoising(result: xr.Dataset, path: Path) -> None:
     """What moved, each method's error, and the roughest part of a slice."""
     with figure(path, 2, 2, _PANEL) as (_, panels):
-        _map(panels[0], 1000 * result["moved_map"], f"moved by {result.method_used} (mm)")
-        _map(
+        draw.quantity(panels[0], 1000 * result["moved_map"], f"moved by {result.method_used} (mm)")
+        draw.quantity(
             panels[1],
             result["outliers"],
             "outliers flagged",
@@ -118,7 +118,7 @@ def draw_denoising(result: xr.Dataset, path: Path) -> None:
             "held_out_error": "to a pass left out",
         }
         errors = {text: 1000 * result[key] for key, text in named.items() if key in result}
-        _bars(panels[2], result["denoiser"].values, errors or {"moved": 1000 * result["moved"]})
+        draw.bars(panels[2], result["denoiser"].values, errors or {"moved": 1000 * result["moved"]})
         panels[2].set(ylabel="rms distance (mm)", title="the methods")
         section = result["section"]
         if section.sizes["point"]:
@@ -155,27 +155,27 @@ def draw_training(result: xr.Dataset, path: Path) -> None:
     models, names = result["model"].values.tolist(), result["class"].values.tolist()
     with figure(path, 2, 1 + len(models), _PANEL) as (_, panels):
         above, below = panels[: 1 + len(models)], panels[1 + len(models) :]
-        _labels(above[0], result["true_label"], names, "truth, where it was scored")
-        _bars(below[0], names, {model: result["iou"].sel(model=model) for model in models})
+        draw.classes(above[0], result["true_label"], names, "truth, where it was scored")
+        draw.bars(below[0], names, {model: result["iou"].sel(model=model) for model in models})
         below[0].set(ylabel="IoU", ylim=(0, 1.35), yticks=np.linspace(0, 1, 6))
         for model, top, bottom in zip(models, above[1:], below[1:], strict=True):
-            _labels(top, result["label"].sel(model=model), names, model, legend=False)
-            _confusion(bottom, result.sel(model=model))
+            draw.classes(top, result["label"].sel(model=model), names, model, legend=False)
+            draw.confusion(bottom, result.sel(model=model))
 
 
 @_drawn("classes.png")
 def draw_classes(result: xr.Dataset, path: Path) -> None:
     """The classes from above, the model's confidence, and its confusion if there were labels."""
     with figure(path, 1, 2 + ("confusion" in result), (4.6, 4.0)) as (_, panels):
-        _labels(
+        draw.classes(
             panels[0],
             result["label"],
             result["class"].values.tolist(),
             "class of the highest point",
         )
-        _map(panels[1], 1 - result["confidence"], "doubt: 1 - mean confidence")
+        draw.quantity(panels[1], 1 - result["confidence"], "doubt: 1 - mean confidence")
         if "confusion" in result:
-            _confusion(panels[2], result.isel(model=0))
+            draw.confusion(panels[2], result.isel(model=0))
 
 
 @_drawn("curves.png")
@@ -189,7 +189,7 @@ def draw_curves(result: xr.Dataset, path: Path) -> None:
             along, _, place = scores.dims
             mean, deviation = scores.mean("repeat"), scores.std("repeat", ddof=1)
             if name == "transfer":
-                _table(axes, mean.values, mean[along].values, mean[place].values)
+                draw.table(axes, mean.values, mean[along].values, mean[place].values)
                 axes.set(xlabel="scored on", ylabel="trained on", title="transfer: mean IoU")
                 continue
             for column, text in enumerate(mean[place].values):
@@ -211,111 +211,3 @@ def draw_curves(result: xr.Dataset, path: Path) -> None:
             axes.legend()
         for axes in panels[len(names) :]:
             axes.set_axis_off()
-
-
-def _picture(axes: Any, values: xr.DataArray, title: str, **style: Any) -> Any:
-    x, y = values["x"].values, values["y"].values
-    side = max([*np.diff(x), *np.diff(y), 0.5])
-    axes.set(
-        title=title,
-        xlabel=f"x - {x[0] - side / 2:.0f} (m)",
-        ylabel=f"y - {y[0] - side / 2:.0f} (m)",
-    )
-    return axes.imshow(
-        values, extent=(0, side * len(x), 0, side * len(y)), interpolation="nearest", **style
-    )
-
-
-def _map(axes: Any, values: xr.DataArray, title: str, top: float | None = None) -> None:
-    image = _picture(axes, values, title, cmap=POSITIVE, vmin=0, vmax=top or _high(values))
-    axes.figure.colorbar(image, ax=axes, shrink=0.8)
-
-
-def _high(values: xr.DataArray) -> float:
-    return float(values.quantile(0.99)) or 1.0 if values.notnull().any() else 1.0
-
-
-def _error_maps(panels: Sequence[Any], result: xr.Dataset, titles: dict[str, str]) -> None:
-    top = 1000 * max(_high(result[name]) if result[name].notnull().any() else 0 for name in titles)
-    for axes, (name, title) in zip(panels, titles.items(), strict=True):
-        _map(axes, 1000 * result[name], f"{title} error (mm)", top)
-
-
-def _colours(names: Sequence[str]) -> list[str]:
-    spare = ("#7f7f7f", "#1f77b4", "#98df8a", "#bcbd22", "#9467bd", "#17becf", "#e377c2", "#ff7f0e")
-    return [_COLOURS.get(name, spare[place % len(spare)]) for place, name in enumerate(names)]
-
-
-def _labels(
-    axes: Any, labels: xr.DataArray, names: Sequence[str], title: str, legend: bool = True
-) -> None:
-    colours = _colours(names)
-    _picture(
-        axes,
-        labels,
-        title,
-        cmap=mpl.colors.ListedColormap(colours),
-        vmin=-0.5,
-        vmax=len(names) - 0.5,
-    )
-    if legend:
-        keys = [
-            Patch(color=colour, label=name) for colour, name in zip(colours, names, strict=True)
-        ]
-        axes.legend(
-            handles=keys, loc="upper left", bbox_to_anchor=(1, 1), fontsize=7, handlelength=1
-        )
-
-
-def _histograms(axes: Any, result: xr.Dataset, labels: dict[str, str]) -> None:
-    widest = 1.0
-    for name, label in labels.items():
-        counts = result[name].coarsen(distance=10).sum()
-        if counts.sum():
-            places, shares = (
-                1000 * counts["distance"].values,
-                100 * counts.values / float(counts.sum()),
-            )
-            axes.plot(places, shares, "--" if name == "cross_pass" else "-", label=label)
-            widest = max(
-                widest,
-                1.5 * np.quantile(np.abs(places), 0.95, weights=shares, method="inverted_cdf"),
-            )
-            axes.legend(fontsize=7, loc="upper right")
-    axes.set(
-        xlim=(-widest, widest), xlabel="distance to the plane (mm)", ylabel="points in 2.5 mm (%)"
-    )
-
-
-def _bars(axes: Any, groups: Any, series: dict[str, Any]) -> None:
-    places, width = np.arange(len(groups)), 0.8 / len(series)
-    for number, (label, values) in enumerate(series.items()):
-        axes.bar(places + (number + 0.5) * width - 0.4, values, width, label=label)
-    every = 1 + len(groups) // 12
-    axes.set_xticks(places[::every], groups[::every], rotation=45 * (len(groups) > 4))
-    axes.margins(y=0.25)
-    axes.legend(fontsize=7, ncols=2, loc="upper center")
-
-
-def _confusion(axes: Any, result: xr.Dataset) -> None:
-    counts, names = result["confusion"], result["class"].values
-    _table(axes, (counts / counts.sum("given")).values, names, names)
-    axes.set(
-        xlabel="given", ylabel="true", title=f"shares; mean IoU {float(result['iou'].mean()):.3f}"
-    )
-
-
-def _table(axes: Any, shares: Any, rows: Any, columns: Any) -> None:
-    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, origin="upper")
-    axes.set_xticks(range(len(columns)), columns, rotation=45 * (len(columns) > 3))
-    axes.set_yticks(range(len(rows)), rows)
-    for (row, column), share in np.ndenumerate(shares):
-        if np.isfinite(share) and len(rows) <= 8:
-            axes.text(
-                column,
-                row,
-                f"{share:.3f}",
-                ha="center",
-                va="center",
-                color="w" if share > 0.6 else "k",
-            )

@@ -1,8 +1,8 @@
 """Height above the ground, from the lowest point of each square metre.
 
 A progressive morphological filter: the lowest surface is opened by ever wider windows. Hills wear
-down little by little, and a house goes at once. Squares that are not bare take their height from the
-nearest that are. Heights are whole millimetres, so that a tile's result is exact.
+down little by little, and a house goes at once. Other squares take their height from the
+nearest bare ones. Heights are whole millimetres, so that a tile's result is exact.
 """
 
 import numpy as np
@@ -35,10 +35,10 @@ def height_above_ground(xyz: Array, around: Array | None = None) -> Array:
     around = around[lowest_points(around)]
     cells, heights = cells_of(around[:, :2], 1.0), np.empty(len(xyz))
     points, margin = millimetres(xyz), int(REACH)
-    own = np.floor(points[:, :2] / MILLIMETRES).astype(np.int64)
-    blocks = group((own - own.min(axis=0)) // _BLOCK)
+    own = np.floor(points[:, :2].T / MILLIMETRES).astype(np.int64, order="C")
+    blocks = group(((own - own.min(axis=1, keepdims=True)) // _BLOCK).T)
     for rows in np.split(blocks.order, blocks.starts[1:]) if len(blocks.starts) > 1 else [...]:
-        low, high = own[rows].min(axis=0) - margin, own[rows].max(axis=0) + margin
+        low, high = own[:, rows].min(axis=1) - margin, own[:, rows].max(axis=1) + margin
         near = ((cells >= low) & (cells <= high)).all(axis=1)
         corner = cells[near].min(axis=0) - 1
         lowest = np.full(cells[near].max(axis=0) - corner + 2, np.inf)
@@ -59,7 +59,7 @@ def _bare(lowest: Array) -> Array:
     third = ndimage.rank_filter(lowest, 2, size=5, mode="constant", cval=np.inf)
     seen = np.isfinite(lowest) & ~(np.isfinite(third) & (lowest < third - _PIT * MILLIMETRES))
     last = surface = np.where(seen, lowest, np.inf)
-    bare = seen.copy()
+    bare: Array = seen.copy()
     for radius in _RADII:
         eroded = ndimage.minimum_filter(surface, 2 * radius + 1, mode="constant", cval=np.inf)
         # Windows stand on squares with points only, or a roof at the survey's edge would stay.

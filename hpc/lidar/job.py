@@ -70,16 +70,16 @@ def _estimate(case: SurveyCase, resources: Resources) -> Estimate:
     )
 
 
-def _job(model: type[SurveyCase], run: str, draw: str, torch: bool = False) -> Job[Any]:
+def _job(model: type[SurveyCase], run: str, draw: str, **more: Any) -> Job[Any]:
     functions = Deferred(f"hpc.lidar.{run}"), Deferred(f"hpc.lidar.figures:{draw}")
-    return Job(
-        model, *functions, _estimate, pooled=True, gpu="torch" if torch else None, extras=("lidar",)
-    )
+    return Job(model, *functions, _estimate, pooled=True, extras=("lidar",), **{"gpu": None} | more)
 
 
 SURVEY = _job(QualityCase, "survey_run:run_survey", "draw_survey")
 ALIGN = _job(AlignCase, "survey_run:run_alignment", "draw_alignment")
 DENOISE = _job(DenoiseCase, "denoise_run:run_denoising", "draw_denoising")
-TRAIN = _job(TrainCase, "train_run:run_training", "draw_training", torch=True)
-CLASSIFY = _job(ClassifyCase, "classify_run:run_classification", "draw_classes", torch=True)
+TRAIN = _job(
+    TrainCase, "train_run:run_training", "draw_training", gpu="torch", resumable=("checkpoint",)
+)
+CLASSIFY = _job(ClassifyCase, "classify_run:run_classification", "draw_classes", gpu="torch")
 CURVES = _job(CurvesCase, "curves_run:run_curves", "draw_curves")

@@ -33,7 +33,7 @@ class Groups(NamedTuple):
     member: Array
     """Each row's group."""
     order: Array
-    """The rows, group by group."""
+    """The rows, group by group, and within a group in their own order."""
     starts: Array
     """Where each group begins in `order`."""
 
@@ -67,7 +67,11 @@ def group(cells: Array) -> Groups:
         return Groups(*np.zeros((3, 0), np.int64))
     columns = [column - column.min() for column in cells.T]
     keys = np.ravel_multi_index(columns, [column.max() + 1 for column in columns])
-    order = np.argsort(keys)
+    bits = len(keys).bit_length()
+    if int(keys.max()).bit_length() + bits < 64:  # Sorting values is thrice as fast as argsort.
+        order = np.sort(keys << bits | np.arange(len(keys))) & (1 << bits) - 1
+    else:
+        order = np.argsort(keys, kind="stable")
     fresh = np.diff(keys[order], prepend=-1) != 0
     member = np.empty_like(order)
     member[order] = np.cumsum(fresh) - 1

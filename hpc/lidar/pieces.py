@@ -34,7 +34,7 @@ def sort_piece(folder: Path, task: tuple[int, PointFile, range]) -> dict[str, An
         for name, part in (("all", records), ("lowest", records[lowest_points(xyz)])):
             squares = cells_of(part["xyz"][:, :2], SQUARE)
             groups = group(squares[:, ::-1])
-            stream.write(part.take(np.argsort(groups.member, kind="stable")).data)
+            stream.write(part.take(groups.order).data)
             piece = np.full_like(groups.starts, number)
             runs = squares[groups.first], piece, written + groups.starts, groups.sizes
             found[name], written = np.column_stack(runs), written + len(part)

@@ -40,11 +40,11 @@ def fit_power_law(amounts: Array, scores: Array) -> PowerLaw:
     weights = np.sqrt(amounts / unit) / _LEAST_SCATTER
 
     def misses(values: Array) -> Array:
-        return np.asarray(weights * (PowerLaw(*values.tolist(), unit=unit)(amounts) - means))
+        return np.asarray(weights * (PowerLaw._make([*values, unit])(amounts) - means))
 
     start = min(0.99, means.max() + 0.01), 0.02, 0.5
     found = least_squares(misses, start, bounds=([0, 1e-6, 0.05], [1, 1, 3])).x
-    return PowerLaw(*found.tolist(), unit=unit)
+    return PowerLaw._make([*found.tolist(), unit])
 
 
 def labelling_needed(amounts: Array, scores: Array, wanted: float, seed: int = 0) -> dict[str, Any]:

@@ -74,7 +74,7 @@ def objects(xyz: Array, labels: Array) -> Array:
     links = sparse.coo_array((np.ones(len(ends[0]), np.bool_), ends), (len(cubes),) * 2)
     member = sparse.csgraph.connected_components(links, directed=False)[1]
     first = np.unique(member, return_index=True)[1]
-    return chance(cubes[first], 6)[member[voxels.member]]
+    return chance(cubes[first[member[voxels.member]]], 6)
 
 
 def _draw(

@@ -100,7 +100,8 @@ def _refit(near: Array, count: int, plane: _Plane) -> tuple[_Plane, float, float
     total = x = y = z = xx = yy = zz = xy = xz = yz = 0.0
     for at in range(count):
         east, north, up = np.float64(near[0, at]), np.float64(near[1, at]), np.float64(near[2, at])
-        weight = _tukey(np.float32(plane[0] * east + plane[1] * north + plane[2] * up - plane[3]))
+        miss = plane[0] * east + plane[1] * north + plane[2] * up - plane[3]
+        weight = float(_tukey(np.float32(miss)))
         total, x, y, z = total + weight, x + weight * east, y + weight * north, z + weight * up
         xx, yy, zz = xx + weight * east * east, yy + weight * north * north, zz + weight * up * up
         xy, xz, yz = xy + weight * east * north, xz + weight * east * up, yz + weight * north * up
@@ -152,6 +153,6 @@ def _settle(
                 share = max(
                     0.0, 1.0 - closeness * (east * east + north * north + up * up) / farthest
                 )
-                share *= _tukey(np.float32(0.5 * miss))
+                share *= float(_tukey(np.float32(0.5 * miss)))
                 total, left = total + share, left + share * miss
             result[7 + clue] = _WIDTH * left / total

@@ -29,7 +29,7 @@ def columns(points: Array, height: Array, is_split: Array, wanted: Array) -> Ite
 
 
 def _in_column(points: Array, cells: Array, marks: list[Array], wanted: Array) -> Iterator[Array]:
-    """To the top and the bottom of its square metre and of 21 around; the shares that are marked."""
+    """To the top and the bottom of its square metre and of 21 around; the marked shares."""
     squares, z = group(cells), points[:, 2] / MILLIMETRES
     around = nearest(np.pad(cells[squares.first] * MILLIMETRES, ((0, 0), (0, 1))), 21, 2.5)
     tops, bottoms = (z[squares.least(sign * z)] for sign in (-1, 1))

@@ -86,7 +86,7 @@ def _unbound(crs: pyproj.CRS) -> pyproj.CRS:
 @functools.cache
 def _vertical_codes() -> frozenset[str]:
     """GeoTIFF 1.0 also has codes for heights that are not among these."""
-    return frozenset(pyproj.get_codes("EPSG", "VERTICAL_CRS", allow_deprecated=True))
+    return frozenset(pyproj.database.get_codes("EPSG", "VERTICAL_CRS", allow_deprecated=True))
 
 
 @functools.cache

@@ -94,8 +94,8 @@ class Tiled:
         sort = functools.partial(sort_piece, self._folder)
         found = list(crew.stage(sort, tasks, f"{name}: reading"))
         parts = {key: [each[key] for each in found] for key in found[0]}
-        marks = (np.unique(np.concatenate(parts[key])) for key in ("sources", "seconds"))
-        self.lines = Lines.find(*marks, passes)
+        sources, seconds = (np.unique(np.concatenate(parts[key])) for key in ("sources", "seconds"))
+        self.lines = Lines.find(sources, seconds, passes)
         lows, highs = np.swapaxes(parts["bounds"], 0, 1)
         bounds = np.array([lows.min(axis=0), highs.max(axis=0)])
         self.census = Census(bounds, np.sum(parts["classes"], axis=0), self.lines.ids).check()
@@ -111,7 +111,7 @@ class Tiled:
             runs[:, 1] == np.quantile(runs[:, 1], 0.5, weights=runs[:, 4], method="inverted_cdf")
         ]
         column = np.quantile(row[:, 0], 0.5, weights=row[:, 4], method="inverted_cdf")
-        return np.array([column + 0.5, row[0, 1] + 0.5]) * SQUARE
+        return np.array([(column + 0.5) * SQUARE, (row[0, 1] + 0.5) * SQUARE])
 
     def share_within(self, other: "Tiled") -> float:
         """The share of its points that lie in squares where the other survey has points too."""

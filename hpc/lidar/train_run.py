@@ -31,7 +31,6 @@ from hpc.lidar.windows import training_windows
 from hpc.runtime.errors import InputError
 
 TEST = "test_points"
-_CHECKPOINT_SECONDS = 60.0
 _SAME_PLACE = 0.75
 _Labeller = Callable[[Tile], dict[str, Array]]
 """Gives a tile's own points their labels, by one model or several."""
@@ -75,7 +74,7 @@ def run_training(case: TrainCase, run: Run) -> Summary:
         )
     for kind in case.models:
         run.say(f"The model is {run.folder / kind}.h5")
-    confusions = {name: sum(each[name] for each, _ in parts) for name in parts[0][0]}
+    confusions = {name: np.sum([each[name] for each, _ in parts], axis=0) for name in parts[0][0]}
     scores = {name: classes.scores(confusion) for name, confusion in confusions.items()}
     truth, *maps = (
         canvas.from_above(each) for each in zip(*(tops for _, tops in parts), strict=True)
@@ -142,7 +141,7 @@ def _pointnet(case: TrainCase, split: Split, survey: Survey, run: Run) -> _Label
 
     restore_checkpoint(run, restore)
     run.begin()
-    due = time.monotonic() + _CHECKPOINT_SECONDS
+    due = time.monotonic() + case.checkpoint.wall_seconds
     while not trainer.done:
         trainer.step()
         run.report(
@@ -151,7 +150,7 @@ def _pointnet(case: TrainCase, split: Split, survey: Survey, run: Run) -> _Label
         if (stopping := run.stop_requested) or time.monotonic() > due or trainer.done:
             state = array_variables(trainer.state())
             save_checkpoint(run, state, {"iteration": trainer.iteration}, trainer.iteration)
-            due = time.monotonic() + _CHECKPOINT_SECONDS
+            due = time.monotonic() + case.checkpoint.wall_seconds
         if stopping:
             raise run.stopped()
     model.net.cpu()

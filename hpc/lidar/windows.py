@@ -39,9 +39,8 @@ class Thinned(NamedTuple):
         values = np.column_stack([millimetres(kept.xyz) / MILLIMETRES, *echoes])
         squares = cells_of(kept.xyz[:, :2], STEP)
         groups = group(squares)
-        order = np.argsort(groups.member, kind="stable")
         places = map(tuple, squares[groups.first].tolist())
-        members = dict(zip(places, np.split(order, groups.starts[1:]), strict=True))
+        members = dict(zip(places, np.split(groups.order, groups.starts[1:]), strict=True))
         return cls(rows, voxels.member, values, members)
 
     def window(self, column: int, row: int) -> tuple[Array, Array, int]:
