@@ -42,7 +42,8 @@ class Crew:
         """The function of each item. A failure ends the run, and is tried again on resuming."""
         self.report(0, len(items), name)
         call = self.scratch, function, items
-        for tasks, results in self.pool.batches(_do, call, range(len(items)), name):
+        work = functools.partial(_do)  # A pool sizes batches by the pace of each function.
+        for tasks, results in self.pool.batches(work, call, range(len(items)), name):
             self.report(tasks.stop, len(items), name)
             yield from results
 

@@ -35,7 +35,7 @@ def test_everything_but_the_class_survives(point_format, small):
     for name in set(data.points.array.dtype.names) - kept:
         data.points.array[name] = random.integers(0, 100, len(small))
     data.key_point, data.withheld = random.integers(0, 2, len(small)), np.arange(len(small)) < 10
-    path = Path("tile.las" if point_format % 2 else "tile.laz")
+    path = Path("tile.las" if point_format % 2 or point_format >= 9 else "tile.laz")
     data.write(path)
     before = path.read_bytes()
     classifier().save("model.h5")
