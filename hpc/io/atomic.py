@@ -28,6 +28,7 @@ def publish(partial: Path, path: Path, durable: bool = True) -> None:
 def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
     """A temporary name to write to, which becomes `path` if the block ends without an error."""
     partial = partial_name(path)
+    partial.unlink(missing_ok=True)  # A killed writer may have had this process's number.
     try:
         yield partial
         publish(partial, path, durable)

@@ -1,4 +1,4 @@
-"""A file for HDF5 to fill piece by piece. HDF5 cannot close a file cleanly after a failed write."""
+"""A file for a library to fill. After a failed write HDF5 cannot close, and LAZ hides the cause."""
 
 import io
 import os
@@ -7,7 +7,7 @@ from typing import Any
 
 
 class ForgivingFile(io.FileIO):
-    """Hides a failed write from HDF5, and raises it at `check` and when its block ends."""
+    """Hides a failed write from the library, and raises it at `check` and at the block's end."""
 
     def __init__(self, path: Path) -> None:
         path.touch()
@@ -29,7 +29,7 @@ class ForgivingFile(io.FileIO):
             try:
                 left = left[super().write(left) :]
             except OSError as error:
-                self._failure = error.with_traceback(None)  # Its frames hold HDF5's buffer.
+                self._failure = error.with_traceback(None)  # Its frames hold the library's buffer.
         self.seek(len(left), os.SEEK_CUR)
         return len(whole)
 

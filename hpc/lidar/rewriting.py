@@ -12,6 +12,7 @@ import laspy
 import numpy as np
 
 from hpc.io.atomic import replacing
+from hpc.io.forgiving import ForgivingFile
 from hpc.lidar.cloud import Cloud
 from hpc.lidar.files import Files, PointFile, as_records, opened, read_points
 from hpc.lidar.lattice import Array
@@ -93,7 +94,7 @@ def rewrite(
 ) -> None:
     """Write one file, whole or not at all. Without findings, the edit gets every row."""
     path.parent.mkdir(exist_ok=True)
-    with opened(file.path) as reader, replacing(path) as partial, partial.open("wb") as stream:
+    with opened(file.path) as reader, replacing(path) as partial, ForgivingFile(partial) as stream:
         header, evlrs = _new_header(reader.header, edit), reader.header.evlrs
         compress = path.suffix.lower() == ".laz"
         options = {"do_compress": compress, "closefd": False, "encoding_errors": _AS_STORED}
@@ -110,6 +111,7 @@ def rewrite(
                 if len(chosen):
                     _apply(edit.change(cloud, chosen, values), points, file, edit.dither)
                 writer.write_points(points)
+                stream.check()
             if kept := [record for record in evlrs or () if record.user_id != "copc"]:
                 writer.write_evlrs(laspy.vlrs.vlrlist.VLRList(kept))
     if (waveforms := file.path.with_suffix(".wdp")).exists():

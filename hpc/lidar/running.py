@@ -13,6 +13,7 @@ import numpy as np
 import pyproj
 
 from hpc.io.atomic import replacing
+from hpc.io.forgiving import ForgivingFile
 from hpc.jobs.folder import CHECKPOINTS
 from hpc.jobs.pooled import journalled
 from hpc.jobs.run import Run
@@ -112,7 +113,7 @@ def write_scan(scanned: Scan, path: Path) -> None:
     data.gps_time, data.point_source_id = scanned.seconds, cloud.line
     for name in ("classification", "return_number", "number_of_returns"):
         data[name] = getattr(cloud, name)
-    with replacing(path) as partial, partial.open("wb") as stream:
+    with replacing(path) as partial, ForgivingFile(partial) as stream:
         data.write(stream, do_compress=path.suffix == ".laz")
 
 
