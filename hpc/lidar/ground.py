@@ -8,17 +8,18 @@ nearest bare ones. Heights are whole millimetres, so that a tile's result is exa
 import numpy as np
 from scipy import ndimage
 
+from hpc.lidar import roofs
 from hpc.lidar.cloud import Tile
 from hpc.lidar.lattice import MILLIMETRES, Array, cells_of, group, millimetres
 
 _RADII = (1, 2, *range(4, 52, 4))
-"""Of the windows, in metres. A building that the widest one fits on is taken for ground."""
+"""Of the windows, in metres."""
 _SLOPE, _STEP, _HIGHEST = 0.15, 0.1, 2.0
 """Each opening may lower bare ground by step + slope x radius more, up to the highest."""
 _PIT = 1.0
 """A square this far below all but one of its 24 neighbours holds a false echo."""
 _FILL = (1, 2, 4, 8, 16, 32, 64)
-REACH = 2.0 + 2 * _RADII[-1] + _FILL[-1] + 3
+REACH = 2.0 + max(2 * _RADII[-1], roofs.REACH) + _FILL[-1] + 3
 """How far away a point can bear on the height of the ground."""
 _BLOCK = 1024
 """A wide cloud is taken in blocks of so many metres."""
@@ -40,10 +41,10 @@ def height_above_ground(xyz: Array, around: Array | None = None) -> Array:
     for rows in np.split(blocks.order, blocks.starts[1:]) if len(blocks.starts) > 1 else [...]:
         low, high = own[:, rows].min(axis=1) - margin, own[:, rows].max(axis=1) + margin
         near = ((cells >= low) & (cells <= high)).all(axis=1)
-        corner = cells[near].min(axis=0) - 1
-        lowest = np.full(cells[near].max(axis=0) - corner + 2, np.inf)
+        corner = cells[near].min(axis=0) - 2
+        lowest = np.full(cells[near].max(axis=0) - corner + 3, np.inf)
         lowest[tuple((cells[near] - corner).T)] = millimetres(around[near, 2])
-        surface = _filled(lowest, _bare(lowest))
+        surface = _filled(lowest, _bare(lowest, corner))
         heights[rows] = points[rows, 2] - _between(surface, points[rows, :2] - corner * MILLIMETRES)
     return heights / MILLIMETRES
 
@@ -54,12 +55,12 @@ def heights_in(tile: Tile, level: float | None = None) -> Array:
     return height_above_ground(xyz, tile.lowest()) if level is None else xyz[:, 2] - level
 
 
-def _bare(lowest: Array) -> Array:
+def _bare(lowest: Array, corner: Array) -> Array:
     """Which squares show the ground."""
     third = ndimage.rank_filter(lowest, 2, size=5, mode="constant", cval=np.inf)
     seen = np.isfinite(lowest) & ~(np.isfinite(third) & (lowest < third - _PIT * MILLIMETRES))
     last = surface = np.where(seen, lowest, np.inf)
-    bare: Array = seen.copy()
+    bare: Array = seen & ~roofs.wide_roofs(surface, corner)
     for radius in _RADII:
         eroded = ndimage.minimum_filter(surface, 2 * radius + 1, mode="constant", cval=np.inf)
         # Windows stand on squares with points only, or a roof at the survey's edge would stay.

@@ -130,6 +130,7 @@ def _new_header(old: laspy.LasHeader, edit: Edit) -> laspy.LasHeader:
     for records in (old.vlrs, old.evlrs or []):
         records[:] = [record for record in records if record.user_id != "copc"]
     header, known = copy.deepcopy(old), set(old.point_format.dimension_names)
+    header.version = max(old.version, laspy.header.Version(1, 1))  # laspy cannot write 1.0.
     new = [(name, text) for name, text in edit.extras.items() if name not in known]
     header.add_extra_dims([laspy.ExtraBytesParams(name, "u1", text) for name, text in new])
     # laspy describes the extra attributes anew, without their "no data" and with wrong ranges.

@@ -18,7 +18,7 @@ from hpc.lidar.lattice import Array, cells_of
 from hpc.lidar.passes import Lines
 from hpc.lidar.pieces import SQUARE, Index, sort_piece
 from hpc.lidar.rewriting import Edit, Findings, rewrite
-from hpc.runtime.errors import InputError, RunError
+from hpc.runtime.errors import DiskFullError, InputError, RunError
 from hpc.runtime.pool import Pool
 from hpc.runtime.worker import Worker
 
@@ -58,7 +58,7 @@ def _do(worker: Worker[None], call: tuple[Path, Any, Sequence[Any]], tasks: rang
     try:
         return [function(items[task]) for task in tasks]
     except OSError as error:
-        raise RunError(
+        raise DiskFullError.of(error, scratch) or RunError(
             f"{error.filename or scratch}: {error.strerror or error}. What was finished is safe: "
             "mend that, and continue with --resume."
         ) from None

@@ -87,7 +87,7 @@ class Trees(NamedTuple):
         nodes = [tree.nodes for trees in model._predictors for tree in trees]
         copy = cls._of(nodes, np.tile(outputs, rounds).tolist(), start, depth)
         if not np.allclose(copy.scores(features[:, :100])[outputs], expected.T, atol=1e-3):
-            raise RunError("This scikit-learn stores its trees in an unknown way. Install 1.7.")
+            raise RunError("This scikit-learn stores its trees in an unknown way. Install 1.9.")
         return copy
 
     @classmethod

@@ -58,6 +58,14 @@ def test_everything_but_the_class_survives(point_format, small):
     assert path.read_bytes() == before
 
 
+def test_version_1_0_is_written_as_1_1(small):
+    old = bytearray(Path(write("tile.las", small, point_format=1)).read_bytes())
+    old[25] = 0
+    Path("tile.las").write_bytes(old)
+    run("denoise", "tile.las", method="none")
+    assert laspy.read("out/points/tile.las").header.version == "1.1"
+
+
 def test_a_header_that_is_not_ascii(small):
     data = as_las(small)
     data.header.system_identifier = "GeoXstem"

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from hpc.lidar import eigenfeatures, height_above_ground
+from hpc.lidar import eigenfeatures, ground, height_above_ground
 from hpc.lidar.classifier import agree
 from hpc.lidar.lattice import millimetres
 from hpc.lidar.neighbours import nearest
@@ -124,3 +124,24 @@ def test_a_known_learning_curve_is_extrapolated():
     assert found["area_interval"][0] < 10_000 < found["area_interval"][1]
     assert found["extrapolated"]
     assert labelling_needed(areas, scores, 0.99)["area"] is None
+
+
+@pytest.mark.parametrize(
+    ("middle", "half", "height", "gap"),
+    [(90, (55, 60), 9, 0), (180, (55, 200), 9, 0), (180, (40, 200), 25, 15)],
+)
+def test_a_roof_that_no_window_reaches_across_is_no_ground(middle, half, height, gap):
+    xy = RANDOM(6).uniform(0, 180, (130_000, 2))
+    outside = (np.abs(xy - (middle, 90)) - half).max(axis=1)
+    xy, true = (each[(outside < 0) | (outside > gap)] for each in (xy, height * (outside < 0)))
+    found = height_above_ground(np.column_stack([xy, true + 0.01 * xy[:, 0]]))
+    assert np.abs(found - true).max() < 1
+
+
+def test_the_ground_of_a_tile_is_that_of_the_whole():
+    xy = RANDOM(7).uniform(0, (900, 150), (150_000, 2)).round(2)
+    halls = (xy[:, 0] % 190 < 130) & (xy[:, 1] > 30)
+    xyz = np.column_stack([xy, (7 * halls + 3 * np.sin(xy[:, 0] / 40)).round(2)])
+    own, near = (np.abs(xy[:, 0] - 437) < 40 + margin for margin in (0, ground.REACH))
+    assert (height_above_ground(xyz[own], xyz[near]) == height_above_ground(xyz)[own]).all()
+    assert (height_above_ground(xyz[own]) != height_above_ground(xyz)[own]).any()
