@@ -23,7 +23,7 @@ from hpc.runtime.errors import InputError
 
 _FINE = 1e4
 """Lengths are summed as whole numbers of these parts of a metre."""
-_SLICE = np.array([0.4, 20.0])
+_SLICE = np.array([0.4, 30.0])
 """Half the width and half the length of the slice that is drawn, in metres."""
 _MOST_IN_SLICE = 20_000
 
@@ -91,9 +91,16 @@ def _examine(
     totals = {"moved": _tally(moved[1:], ~found.is_outlier)}
     if scene:
         totals |= _against_truth(scene, own, found, shifts)
-    sliced = (np.abs(own.xyz[:, :2] - middle) < _SLICE).all(axis=1) & ~found.is_outlier
-    section = np.array([(own.xyz[sliced] + each[sliced])[:, 1:] for each in shifts])
+    places = own.xyz - (*middle, 0)
+    sliced = (np.abs(_turned(places)[:, :2]) < _SLICE).all(axis=1) & ~found.is_outlier
+    section = np.array([_turned(places[sliced] + each[sliced])[:, 1:] for each in shifts])
     return np.column_stack([shift, found.is_outlier]), (strokes, totals, section)
+
+
+def _turned(places: Array) -> Array:
+    """Across, along and up. The slice runs north-east, since streets often run north or east."""
+    x, y, z = places.T
+    return np.column_stack([(x - y) * 0.5**0.5, (x + y) * 0.5**0.5, z])
 
 
 def _against_truth(

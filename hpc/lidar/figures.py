@@ -28,7 +28,7 @@ _AXES = {
     "density": "share of the points that is kept",
     "per_object": "labelled points on each object",
 }
-_PANEL = (3.9, 3.3)
+_PANEL = (4.4, 3.3)
 
 
 def _drawn(
@@ -137,7 +137,7 @@ def draw_denoising(result: xr.Dataset, path: Path) -> None:
             xlim=(-1.5, 1.5),
             ylim=(-1.2, 1.2),
             aspect=1,
-            xlabel="y (m)",
+            xlabel="along it (m)",
             ylabel="z (m)",
             title="a slice",
         )

@@ -11,7 +11,8 @@ from hpc.lidar.lattice import Array
 from hpc.runtime.random import stream
 
 _RESAMPLES = 200
-_LEAST_SCATTER = 0.002
+_LEAST_SCATTER = 0.003
+"""A few repeats may agree by chance."""
 
 
 class PowerLaw(NamedTuple):
@@ -35,9 +36,9 @@ class PowerLaw(NamedTuple):
 
 
 def fit_power_law(amounts: Array, scores: Array) -> PowerLaw:
-    """To the means of scores [amount, repeat]. Scatter is taken to fall as 1 / sqrt(amount)."""
+    """To the means of scores [amount, repeat]. Each counts by the scatter of its repeats."""
     unit, means = float(amounts.max()), scores.mean(axis=1)
-    weights = np.sqrt(amounts / unit) / _LEAST_SCATTER
+    weights = 1 / np.hypot(scores.std(axis=1, ddof=1), _LEAST_SCATTER)
 
     def misses(values: Array) -> Array:
         return np.asarray(weights * (PowerLaw._make([*values, unit])(amounts) - means))

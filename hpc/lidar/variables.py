@@ -28,7 +28,7 @@ GLOSSARY = Glossary(
         "held_out_error": ("rms distance to a pass that was left out", "m"),
         "error": ("rms distance of ground and buildings from their true faces", "m"),
         "edge_error": ("the same, within 0.5 m of the edges and ridges of roofs", "m"),
-        "section": ("y and z of the points in a thin slice, by each method", "m"),
+        "section": ("distance along a thin slice, and z, of its points by each method", "m"),
         "confusion": ("points of each true class that were given each class", "1"),
         "iou": ("intersection over union", "1"),
         "f1": ("F1 score", "1"),

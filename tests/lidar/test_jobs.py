@@ -1,6 +1,5 @@
 """The jobs: tiles change nothing, runs resume, and the bundled cases and the docs' examples run."""
 
-import runpy
 import tomllib
 from pathlib import Path
 
@@ -178,10 +177,13 @@ def test_bundled_cases(name):
     assert summary["job"] == f"lidar.{name[1:] or 'align'}"
 
 
-def test_the_examples_in_the_docs():
-    write("tiles/town.laz", town(shift=0.05, density=2).cloud)
-    (case,) = blocks("lidar.md", "toml")
-    hpc.run(tomllib.loads(case), "runs/aligned", workers=1, figures=False)
-    (code,) = blocks("lidar.md", "python")
-    Path("example.py").write_text(code)
-    assert set(runpy.run_path("example.py")["codes"]) >= {2, 5, 6}
+def test_the_cases_in_the_docs():
+    cloud = town(4, shift=0.05, density=2).cloud
+    write("tiles/town.laz", cloud)
+    write("labelled/town.laz", town(density=2).cloud)
+    cases = map(tomllib.loads, blocks("lidar.md", "toml"))
+    for case, folder in zip(cases, ("aligned", "trained", "classified"), strict=True):
+        settings = QUICK if folder == "trained" else {}
+        done = hpc.run(case, f"runs/{folder}", settings=settings, workers=1, figures=False)
+    assert done.summary["points"] == len(cloud)
+    assert done.summary["scores"]["accuracy"] > 0.9
