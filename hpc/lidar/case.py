@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from hpc.jobs.model import Case, InputPath, NonNegative, Positive, Section
+from hpc.jobs.model import Case, CheckpointClock, InputPath, NonNegative, Positive, Section
 
 MOST_IN_A_TILE, MOST_SYNTHETIC, MOST_LINES = 12_000_000, 20_000_000, 500
 Kind: TypeAlias = Literal["boosting", "pointnet"]
@@ -157,7 +157,7 @@ class Boosting(Section):
     """Of each tree."""
     rate: Share = 0.15
     """The learning rate."""
-    agreement: NonNegative = 4.0
+    agreement: float = Field(default=6.0, ge=0, le=50)
     """How strongly neighbouring labels are made to agree; 0 leaves that step out."""
 
 
@@ -196,6 +196,7 @@ class TrainCase(LabelledCase):
     """Which to train: "boosting", and "pointnet", which needs the extra torch."""
     boosting: Boosting = Boosting()
     pointnet: Network = Network()
+    checkpoint: CheckpointClock = CheckpointClock()
 
 
 class ClassifyCase(SurveyCase):

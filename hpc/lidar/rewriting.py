@@ -12,6 +12,7 @@ import laspy
 import numpy as np
 
 from hpc.io.atomic import replacing
+from hpc.io.forgiving import ForgivingFile
 from hpc.lidar.cloud import Cloud
 from hpc.lidar.files import Files, PointFile, as_records, opened, read_points
 from hpc.lidar.lattice import Array
@@ -67,7 +68,11 @@ class Findings(NamedTuple):
 
 def output_paths(files: Files, folder: Path, suffix: str | None = None) -> list[Path]:
     """Each file's own name in the folder. Names that occur twice are numbered."""
-    names = [file.path.stem + (suffix or file.path.suffix) for file in files.each]
+    # lazrs corrupts the wave packets of formats 9 and 10 when they come from several channels.
+    names = [
+        file.path.stem + (".las" if file.point_format >= 9 else suffix or file.path.suffix)
+        for file in files.each
+    ]
     twice = max(Counter(name.lower() for name in names).values()) > 1
     return [folder / (f"{n}-{name}" if twice else name) for n, name in enumerate(names, 1)]
 
@@ -93,7 +98,7 @@ def rewrite(
 ) -> None:
     """Write one file, whole or not at all. Without findings, the edit gets every row."""
     path.parent.mkdir(exist_ok=True)
-    with opened(file.path) as reader, replacing(path) as partial, partial.open("wb") as stream:
+    with opened(file.path) as reader, replacing(path) as partial, ForgivingFile(partial) as stream:
         header, evlrs = _new_header(reader.header, edit), reader.header.evlrs
         compress = path.suffix.lower() == ".laz"
         options = {"do_compress": compress, "closefd": False, "encoding_errors": _AS_STORED}
@@ -108,8 +113,11 @@ def rewrite(
                 )
                 points = _widened(points, header)
                 if len(chosen):
-                    _apply(edit.change(cloud, chosen, values), points, file, edit.dither)
+                    _apply(
+                        edit.change(cloud, chosen, values), points, file, rows.start, edit.dither
+                    )
                 writer.write_points(points)
+                stream.check()
             if kept := [record for record in evlrs or () if record.user_id != "copc"]:
                 writer.write_evlrs(laspy.vlrs.vlrlist.VLRList(kept))
     if (waveforms := file.path.with_suffix(".wdp")).exists():
@@ -121,11 +129,18 @@ def _new_header(old: laspy.LasHeader, edit: Edit) -> laspy.LasHeader:
     # COPC's index holds byte offsets, which change.
     for records in (old.vlrs, old.evlrs or []):
         records[:] = [record for record in records if record.user_id != "copc"]
-    header = copy.deepcopy(old)
-    known = set(header.point_format.dimension_names)
+    header, known = copy.deepcopy(old), set(old.point_format.dimension_names)
+    header.version = max(old.version, laspy.header.Version(1, 1))  # laspy cannot write 1.0.
     new = [(name, text) for name, text in edit.extras.items() if name not in known]
-    if new:
-        header.add_extra_dims([laspy.ExtraBytesParams(name, "u1", text) for name, text in new])
+    header.add_extra_dims([laspy.ExtraBytesParams(name, "u1", text) for name, text in new])
+    # laspy describes the extra attributes anew, without their "no data" and with wrong ranges.
+    for made in header.vlrs.extract("ExtraBytesVlr"):
+        given = [s for each in old.vlrs.get("ExtraBytesVlr") for s in each.extra_bytes_structs]
+        added = made.extra_bytes_structs[len(given) :]
+        for each in added:
+            each.options = 0 if each.data_type else each.options
+        data = b"".join(map(bytes, given + added))
+        header.vlrs.append(laspy.VLR(made.user_id, made.record_id, made.description, data))
     return header
 
 
@@ -142,12 +157,12 @@ def _widened(
 
 
 def _apply(
-    change: Change, points: laspy.ScaleAwarePointRecord, file: PointFile, dither: bool
+    change: Change, points: laspy.ScaleAwarePointRecord, file: PointFile, start: int, dither: bool
 ) -> None:
     if change.shift is not None:
         steps = change.shift / (points.scales * file.units)
         for axis, name in enumerate("XYZ"):
-            threshold = ((change.rows + axis / 3) * _GOLDEN) % 1 if dither else 0.5
+            threshold = ((start + change.rows + axis / 3) * _GOLDEN) % 1 if dither else 0.5
             moved = points.array[name][change.rows] + np.floor(steps[:, axis] + threshold)
             if np.abs(moved).max(initial=0) >= 2**31:
                 raise InputError(f"{file.path}: its scale and offset leave no room to move {name}.")

@@ -18,7 +18,7 @@ from hpc.lidar.lattice import Array, cells_of
 from hpc.lidar.passes import Lines
 from hpc.lidar.pieces import SQUARE, Index, sort_piece
 from hpc.lidar.rewriting import Edit, Findings, rewrite
-from hpc.runtime.errors import InputError, RunError
+from hpc.runtime.errors import DiskFullError, InputError, RunError
 from hpc.runtime.pool import Pool
 from hpc.runtime.worker import Worker
 
@@ -42,7 +42,8 @@ class Crew:
         """The function of each item. A failure ends the run, and is tried again on resuming."""
         self.report(0, len(items), name)
         call = self.scratch, function, items
-        for tasks, results in self.pool.batches(_do, call, range(len(items)), name):
+        work = functools.partial(_do)  # A pool sizes batches by the pace of each function.
+        for tasks, results in self.pool.batches(work, call, range(len(items)), name):
             self.report(tasks.stop, len(items), name)
             yield from results
 
@@ -57,7 +58,7 @@ def _do(worker: Worker[None], call: tuple[Path, Any, Sequence[Any]], tasks: rang
     try:
         return [function(items[task]) for task in tasks]
     except OSError as error:
-        raise RunError(
+        raise DiskFullError.of(error, scratch) or RunError(
             f"{error.filename or scratch}: {error.strerror or error}. What was finished is safe: "
             "mend that, and continue with --resume."
         ) from None
@@ -94,8 +95,8 @@ class Tiled:
         sort = functools.partial(sort_piece, self._folder)
         found = list(crew.stage(sort, tasks, f"{name}: reading"))
         parts = {key: [each[key] for each in found] for key in found[0]}
-        marks = (np.unique(np.concatenate(parts[key])) for key in ("sources", "seconds"))
-        self.lines = Lines.find(*marks, passes)
+        sources, seconds = (np.unique(np.concatenate(parts[key])) for key in ("sources", "seconds"))
+        self.lines = Lines.find(sources, seconds, passes)
         lows, highs = np.swapaxes(parts["bounds"], 0, 1)
         bounds = np.array([lows.min(axis=0), highs.max(axis=0)])
         self.census = Census(bounds, np.sum(parts["classes"], axis=0), self.lines.ids).check()
@@ -111,7 +112,7 @@ class Tiled:
             runs[:, 1] == np.quantile(runs[:, 1], 0.5, weights=runs[:, 4], method="inverted_cdf")
         ]
         column = np.quantile(row[:, 0], 0.5, weights=row[:, 4], method="inverted_cdf")
-        return np.array([column + 0.5, row[0, 1] + 0.5]) * SQUARE
+        return np.array([(column + 0.5) * SQUARE, (row[0, 1] + 0.5) * SQUARE])
 
     def share_within(self, other: "Tiled") -> float:
         """The share of its points that lie in squares where the other survey has points too."""
