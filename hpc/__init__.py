@@ -6,7 +6,7 @@ if TYPE_CHECKING:
     from hpc.jobs.runner import run
     from hpc.runtime.errors import InputError, RunError, Stopped
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["InputError", "RunError", "Stopped", "__version__", "run"]
 
 

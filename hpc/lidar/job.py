@@ -1,6 +1,7 @@
 """The LiDAR jobs."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, Literal
 
 from hpc.jobs.job import Estimate, Job, Resources
 from hpc.lidar.case import (
@@ -70,16 +71,18 @@ def _estimate(case: SurveyCase, resources: Resources) -> Estimate:
     )
 
 
-def _job(model: type[SurveyCase], run: str, draw: str, **more: Any) -> Job[Any]:
+def _job(
+    model: type[SurveyCase], run: str, draw: str, gpu: Literal["torch"] | None = None
+) -> Job[Any]:
     functions = Deferred(f"hpc.lidar.{run}"), Deferred(f"hpc.lidar.figures:{draw}")
-    return Job(model, *functions, _estimate, pooled=True, extras=("lidar",), **{"gpu": None} | more)
+    return Job(model, *functions, _estimate, pooled=True, gpu=gpu, extras=("lidar",))
 
 
 SURVEY = _job(QualityCase, "survey_run:run_survey", "draw_survey")
 ALIGN = _job(AlignCase, "survey_run:run_alignment", "draw_alignment")
 DENOISE = _job(DenoiseCase, "denoise_run:run_denoising", "draw_denoising")
-TRAIN = _job(
-    TrainCase, "train_run:run_training", "draw_training", gpu="torch", resumable=("checkpoint",)
+TRAIN = replace(
+    _job(TrainCase, "train_run:run_training", "draw_training", "torch"), resumable=("checkpoint",)
 )
-CLASSIFY = _job(ClassifyCase, "classify_run:run_classification", "draw_classes", gpu="torch")
+CLASSIFY = _job(ClassifyCase, "classify_run:run_classification", "draw_classes", "torch")
 CURVES = _job(CurvesCase, "curves_run:run_curves", "draw_curves")
