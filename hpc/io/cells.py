@@ -31,6 +31,8 @@ class Grid(NamedTuple):
     """Trimmed text, indexed by row number from 1. Short rows are filled with empty cells."""
     separator: str
     """Empty for a workbook."""
+    widths: pd.Series
+    """How many cells each row had of its own."""
     is_cut: bool
     """Whether the last line breaks off, with fewer cells than the two before it."""
 
@@ -55,7 +57,8 @@ def read_cells(path: Path, format: Format) -> Grid:
     if width * len(kept) > LARGEST_FILE:
         raise InputError(f"{path} has a row of {width} cells. Is format.separator needed?")
     columns = itertools.zip_longest(*(rows[number - 1] for number in kept), fillvalue="")
-    return Grid(pd.DataFrame(dict(enumerate(columns)), kept, dtype=object), separator, is_cut)
+    cells = pd.DataFrame(dict(enumerate(columns)), kept, dtype=object)
+    return Grid(cells, separator, pd.Series([len(rows[n - 1]) for n in kept], kept), is_cut)
 
 
 def _from_workbook(path: Path, format: Format) -> list[tuple[str, ...]]:

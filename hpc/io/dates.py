@@ -48,7 +48,7 @@ def _spelled(text: pd.Series, order: Order | None) -> pd.Series:
         ~(is_numbers | has_century | text.str.contains(_SHORT_YEAR)),
         "does not give both its year and its day; write it like 2024-01-31",
     )
-    order = order or _order_of(numbers)
+    order = order or _order_of(numbers, text[is_numbers].str.contains(r"\d-\d\d?-").all())
     # And it would swap an impossible month with the day.
     _refuse(numbers[0 if order == "mdy" else 1] > 12, f"has no month in the order {order}")
     dates = _parsed(text[is_numbers], dayfirst=order == "dmy", yearfirst=order == "ymd")
@@ -61,9 +61,10 @@ def _spelled(text: pd.Series, order: Order | None) -> pd.Series:
     return dates
 
 
-def _order_of(numbers: pd.DataFrame) -> Order:
+def _order_of(numbers: pd.DataFrame, has_hyphens: bool) -> Order:
     first, second, last = numbers[0], numbers[1], numbers[2]
-    if (last <= 31).all() and (second <= 12).all() and first.nunique() < last.nunique():
+    may_end_with_day = first.nunique() < last.nunique() + (has_hyphens and len(numbers) > 0)
+    if (last <= 31).all() and (second <= 12).all() and may_end_with_day:
         raise SpellingError(
             numbers.index[0],
             'may start with the year; set format.date_order to "ymd", "dmy" or "mdy"',

@@ -18,6 +18,7 @@ import xarray as xr
 from numpy.typing import DTypeLike, NDArray
 
 from hpc.io.calendars import decode_times
+from hpc.io.spelling import USUAL_MARKS, unstated_marks
 from hpc.runtime.errors import InputError
 
 Axis: TypeAlias = Literal["time", "latitude", "longitude"]
@@ -37,6 +38,8 @@ UNNAMED = "phony_dim"
 """How the dimensions of plain HDF5 begin."""
 _UNWRITTEN = 9.9e36
 """NetCDF fills floats that were never written with 9.97e36, and says so in no attribute."""
+_HUGE_MARKS = np.array([1e20, 9.999e20, 1e30, 1e35], np.float32)
+"""What models write for a missing value, at times without saying so."""
 
 
 @dataclass(frozen=True)
@@ -133,8 +136,14 @@ class Field:
         if (marks := self._other_marks()).size:
             values[np.isin(values.astype(np.float32), marks)] = np.nan
         low, high = self._valid_range()
-        if values.size and not low <= values.min() <= values.max() <= high:
+        least = np.fmin.reduce(values, axis=None, initial=np.inf)
+        most = np.fmax.reduce(values, axis=None, initial=-np.inf)
+        if least < low or most > high:
             values[(values < low) | (values > high)] = np.nan
+        if least <= max(USUAL_MARKS):
+            values[unstated_marks(values.astype(np.float32))] = np.nan
+        if most >= _HUGE_MARKS[0] / 2:
+            values[np.isin(values.astype(np.float32), _HUGE_MARKS)] = np.nan
         return values
 
     def _other_marks(self) -> NDArray[np.float32]:

@@ -32,7 +32,7 @@ _PLAIN = {
     mark: str.maketrans({mark: ".", other: None, " ": None, "'": None, "d": "e", "D": "e"})
     for mark, other in (".,", ",.")
 }
-_USUAL_MARKS = (-999.0, -999.9, -999.99, -9999.0, -9999.9, -9999.99, -99999.0)
+USUAL_MARKS = (-999.0, -999.9, -999.99, -9999.0, -9999.9, -9999.99, -99999.0)
 """What loggers and archives write for a missing value."""
 
 
@@ -110,10 +110,16 @@ def _plain_numbers(cells: pd.Series, mark: str) -> NDArray[np.float64]:
     return np.array(text, dtype=np.float64)
 
 
+def unstated_marks(values: NDArray[np.floating]) -> NDArray[np.bool_]:
+    """Which are -999 or the like, far below all the other numbers."""
+    is_mark = np.isin(values, np.array(USUAL_MARKS, values.dtype))
+    stands_out = is_mark.any() and not np.any(values[~is_mark] < values[is_mark].max() / 2)
+    return is_mark & stands_out
+
+
 def check_no_marks(cells: pd.Series, values: NDArray[np.float64]) -> None:
     """Refuse a -999 or the like that lies far below the column's other numbers."""
-    is_mark = np.isin(values, _USUAL_MARKS)
-    if is_mark.any() and not np.any(values[~is_mark] < values[is_mark].max() / 2):
+    if (is_mark := unstated_marks(values)).any():
         raise SpellingError(
             cells.index[is_mark][0],
             f"looks like the mark of a missing value; set format.missing = "

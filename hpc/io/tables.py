@@ -225,6 +225,15 @@ def _check_rows_are_whole(table: Table, grid: Grid) -> None:
             f"{table.path}, row {short[0]}: there are fewer cells than columns, and spaces do not "
             "show which is missing. Write NA for a gap, and quote names that hold a space."
         )
+    # Where many rows end early, that is their writer's way to leave the last cells empty.
+    widths = grid.widths[table.cells.index]
+    short = widths.index[(widths > 1) & (widths <= table.cells.columns[-1])]
+    is_rare = 0 < len(short) <= max(1, len(table) // 20) and len(table) > 2
+    if grid.separator and is_rare and spelling.mostly_numbers(table.cells.iloc[:SAMPLE_ROWS, -1]):
+        raise InputError(
+            f"{table.path}, row {short[0]}: there are fewer cells than in the other rows, so its "
+            "values may have shifted. Give each missing value its separator."
+        )
 
 
 def _check_no_stray_cells(path: Path, body: pd.DataFrame, names: pd.Series) -> None:

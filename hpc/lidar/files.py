@@ -11,6 +11,7 @@ import laspy
 import lazrs
 import numpy as np
 
+from hpc.jobs.folder import holds_run
 from hpc.lidar.cloud import NOISE
 from hpc.lidar.lattice import Array
 from hpc.lidar.systems import System, check_one_system, system_of
@@ -74,6 +75,8 @@ def find(patterns: Iterable[Path]) -> list[Path]:
         folder = next(each for each in (pattern, *pattern.parents) if each.exists())
         matches = folder.glob("*" if folder == pattern else str(pattern.relative_to(folder)))
         usable = (p for p in matches if p.suffix.lower() in _SUFFIXES and p.name[0] != ".")
+        if "**" in pattern.parts:  # Earlier runs below the folder hold copies of the points.
+            usable = (p for p in list(usable) if not holds_run(p.parent.parent))
         paths = [pattern] if pattern.is_file() else sorted(usable)
         if not paths:
             raise InputError(f"No LAS or LAZ file matches {pattern}.")

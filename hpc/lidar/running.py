@@ -18,7 +18,7 @@ from hpc.jobs.folder import CHECKPOINTS
 from hpc.jobs.pooled import journalled
 from hpc.jobs.run import Run
 from hpc.lidar.case import SurveyCase
-from hpc.lidar.files import Files, find, inspect
+from hpc.lidar.files import Files, inspect
 from hpc.lidar.tiled import Crew, Tiled
 from hpc.lidar.town import CORNER, Scan, scan
 from hpc.runtime.errors import InputError
@@ -61,11 +61,10 @@ def files_of(case: SurveyCase, run: Run, patterns: Sequence[Path] = ()) -> Files
             run.begin()
             write_scan(scan(case.town, case.seed), town)
         return inspect([town])
-    results = (run.folder / POINTS).resolve()
-    found = [path for path in find(patterns or case.points) if path.parent != results]
-    if not found:
+    files, results = inspect(patterns or case.points, case.crs), (run.folder / POINTS).resolve()
+    if any(file.path.parent == results for file in files.each):
         raise InputError(f"{results} is where this run writes. Choose another folder with --out.")
-    return inspect(found, case.crs)
+    return files
 
 
 @contextlib.contextmanager

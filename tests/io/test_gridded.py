@@ -109,3 +109,13 @@ def test_failures_name_their_cause(tmp_path):
     for content in (b"", b"<html>", gzip.compress(old), old[:-60], good.read_bytes()[:-60]):
         (tmp_path / "bad.nc").write_bytes(content)
         fails(tmp_path / "bad.nc", "is not a whole NetCDF")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    ("values", "missing"), [([3, -999.9, 5], 1), ([3, 1e20, 5], 1), ([-800, -999, -1200], 0)]
+)
+def test_marks_that_no_attribute_states(values, missing, dtype):
+    xr.Dataset({"q": ("x", np.array(values, dtype))}).to_netcdf("q.nc")
+    with open_gridded("q.nc") as file:
+        assert np.isnan(file.field("q").read()).sum() == missing

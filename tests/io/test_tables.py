@@ -209,3 +209,16 @@ def test_a_column_that_starts_late_holds_numbers():
     table = read_table(Path("late.csv"))
     assert table.is_numeric("late")
     assert not table.is_numeric("never")
+
+
+def test_a_lone_short_row_is_refused_but_not_a_writers_habit():
+    with pytest.raises(InputError, match=r"row 3.*may have shifted"):
+        table("x,y,z\n1,2,3\n4,6\n7,8,9\n")
+    assert np.isnan(table("x,y,z\n1,2,3\n4,5\n7,8\n1,1,1\n").numbers("z")).sum() == 2
+    assert table("x,y,note\n1,2,dry\n4,5\n7,8,wet\n").numbers("y").tolist() == [2, 5, 8]
+
+
+def test_one_date_with_hyphens_may_start_with_its_year():
+    with pytest.raises(InputError, match="may start with the year"):
+        table("day,x\n24-01-31,1\n").dates("day")
+    assert str(table("day,x\n24.01.31,1\n").dates("day")[0]).startswith("2031-01-24")

@@ -210,3 +210,13 @@ def test_a_tile_without_ground():
     run("classify", files[0], "c", model="model.h5", ground_height=100.15)
     for folder in "ac":
         assert (laspy.read(f"{folder}/points/roof.laz").classification == 6).mean() > 0.95
+
+
+def test_a_runs_own_files_are_neither_read_nor_its_inputs_replaced(small):
+    write("points/tile.laz", small)
+    run("denoise", "**/*.laz", method="none")
+    assert len(read("**/*.laz")) == len(small)
+    before = Path("points/tile.laz").read_bytes()
+    with pytest.raises(InputError):
+        run("denoise", "points", ".")
+    assert Path("points/tile.laz").read_bytes() == before
