@@ -23,7 +23,7 @@ from hpc.runtime.errors import InputError
 
 _FINE = 1e4
 """Lengths are summed as whole numbers of these parts of a metre."""
-_SLICE = np.array([0.4, 30.0])
+_SLICE = np.array([0.2, 30.0])
 """Half the width and half the length of the slice that is drawn, in metres."""
 _MOST_IN_SLICE = 20_000
 

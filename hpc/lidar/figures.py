@@ -125,9 +125,7 @@ def draw_denoising(result: xr.Dataset, path: Path) -> None:
             raw, plain, kept = (
                 section.sel(denoiser=name).values for name in ("none", "least-squares", "edges")
             )
-            centre = _at_an_edge(
-                raw, np.abs(plain - raw).sum(axis=1) * (np.abs(kept - raw).sum(axis=1) > 0)
-            )
+            centre = _at_an_edge(raw, plain, kept)
             for name, marker in (("none", "."), ("least-squares", "x"), (result.method_used, "+")):
                 panels[3].plot(
                     *(section.sel(denoiser=name).values - centre).T, marker, ms=4, label=name
@@ -143,10 +141,11 @@ def draw_denoising(result: xr.Dataset, path: Path) -> None:
         )
 
 
-def _at_an_edge(points: Any, misses: Any) -> Any:
-    """Where least squares moves most the points that lie on a surface."""
-    squares, place = np.unique(np.floor(points), axis=0, return_inverse=True)
-    return squares[np.bincount(place.ravel(), misses).argmax()] + 0.5
+def _at_an_edge(raw: Any, plain: Any, kept: Any) -> Any:
+    """Where least squares takes points farthest from the surfaces that they lie on."""
+    misses = np.linalg.norm(plain - kept, axis=1) * (kept != raw).any(axis=1)
+    place = np.unique(np.floor(raw), axis=0, return_inverse=True)[1].ravel()
+    return raw[place == np.bincount(place, misses).argmax()].mean(axis=0)
 
 
 @_drawn("training.png")
