@@ -3,7 +3,8 @@
 python -m drivers.benchmarks.lidar_speed features --python PEER/bin/python [FILE...]    (15 s)
 python -m drivers.benchmarks.lidar_speed classify --millions 5 50      (10 min, 4 GB of disk)
 
-The peer's Python needs pgeof. Files go in the temporary folder, which TMPDIR sets.
+The peer's Python needs pgeof, and `classify` needs GNU time. Files go in the temporary folder,
+which TMPDIR sets.
 """
 
 import argparse

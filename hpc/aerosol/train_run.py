@@ -24,7 +24,7 @@ from hpc.aerosol.training import MEASURED, Trainer
 from hpc.aerosol.variables import GLOSSARY
 from hpc.io import store
 from hpc.io.labels import labels_of
-from hpc.io.models import array_variables
+from hpc.io.models import array_variables, arrays_in
 from hpc.io.tables import write_table
 from hpc.jobs.checkpoints import restore_checkpoint, save_checkpoint
 from hpc.jobs.folder import RESULT
@@ -61,10 +61,7 @@ class Course:
             )
         for kind, trainer in self.trainers.items():
             if kind in file.attrs:
-                names = [
-                    name for name in file if name.startswith(f"{kind}:") and "_axis" not in name
-                ]
-                state = {name.partition(":")[2]: file[name][()] for name in names}
+                state = arrays_in(file, f"{kind}:")
                 curves = self.monitors[kind].curves
                 curves |= {name: state.pop(name) for name in curves}
                 iteration, self.seconds[kind] = file.attrs[kind]

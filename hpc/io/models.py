@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import h5py
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -26,6 +27,12 @@ def array_variables(arrays: Mapping[str, ArrayLike]) -> dict[str, Variable]:
         name: Variable(tuple(f"{name}_axis{axis}" for axis in range(np.ndim(values))), values)
         for name, values in arrays.items()
     }
+
+
+def arrays_in(file: h5py.File, prefix: str = "") -> dict[str, NDArray[Any]]:
+    """The arrays that `array_variables` stored, of names with this prefix, and without it."""
+    names = (name for name in file if name.startswith(prefix) and "_axis" not in name)
+    return {name.removeprefix(prefix): file[name][()] for name in names}
 
 
 def save_model(

@@ -12,6 +12,8 @@ from hpc.lidar.lattice import Array, cells_of, group, millimetres
 
 Strokes: TypeAlias = tuple[Array, Array]
 """Pixels, and a value or a row of values for each."""
+FINE = 1e4
+"""Lengths and areas are summed as whole numbers of these parts of their unit."""
 _MOST_PIXELS = 800
 
 

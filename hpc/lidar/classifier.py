@@ -68,13 +68,13 @@ class Classifier(Model):
 
     def fit(self, survey: Survey, samples: int = 400_000, seed: int = 0) -> Self:
         """Learn from about so many of the labelled points."""
-        return self.learn(*examples(survey, self.classes, Split(seed=seed), samples))
-
-    def learn(self, table: Array, labels: Array) -> Self:
-        """From what `examples` gave."""
-        size = self.boosting.rounds, self.boosting.depth, self.boosting.rate
-        self.trees = Trees.classify(table, labels, len(self.classes), *size)
+        self.trees = self.grow(*examples(survey, self.classes, Split(seed=seed), samples))
         return self
+
+    def grow(self, table: Array, labels: Array) -> Trees:
+        """Trees of this model's size, from what `examples` gave or some of its features."""
+        size = self.boosting.rounds, self.boosting.depth, self.boosting.rate
+        return Trees.classify(table, labels, len(self.classes), *size)
 
     def describe(
         self, tile: Tile, ground_height: float | None = None

@@ -10,7 +10,7 @@ from hpc.io.labels import labels_of
 from hpc.jobs.folder import RESULT
 from hpc.jobs.job import Summary
 from hpc.jobs.run import Run
-from hpc.lidar.canvas import Canvas
+from hpc.lidar.canvas import FINE, Canvas
 from hpc.lidar.case import DenoiseCase
 from hpc.lidar.cloud import BUILDING, GROUND, NOISE, Cloud, Tile
 from hpc.lidar.denoising import Denoised, Denoiser
@@ -21,8 +21,6 @@ from hpc.lidar.town import STRAY, Scene, build
 from hpc.lidar.variables import GLOSSARY
 from hpc.runtime.errors import InputError
 
-_FINE = 1e4
-"""Lengths are summed as whole numbers of these parts of a metre."""
 _SLICE = np.array([0.2, 30.0])
 """Half the width and half the length of the slice that is drawn, in metres."""
 _MOST_IN_SLICE = 20_000
@@ -125,7 +123,7 @@ def _changed(cloud: Cloud, rows: Array, values: Array) -> Change:
 
 
 def _squares(lengths: Array) -> Array:
-    return np.rint(lengths.astype(np.float64) * _FINE) ** 2
+    return np.rint(lengths.astype(np.float64) * FINE) ** 2
 
 
 def _tally(squares: list[Array], counted: Array) -> Array:
@@ -133,4 +131,4 @@ def _tally(squares: list[Array], counted: Array) -> Array:
 
 
 def _rms(squares: Array, counts: Array) -> Array:
-    return np.asarray(np.sqrt(squares / np.where(counts, counts, np.nan)) / _FINE)
+    return np.asarray(np.sqrt(squares / np.where(counts, counts, np.nan)) / FINE)

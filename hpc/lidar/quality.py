@@ -12,30 +12,28 @@ from typing import Any
 
 import numpy as np
 
-from hpc.lidar.canvas import Canvas, Strokes
+from hpc.lidar.canvas import FINE, Canvas, Strokes
 from hpc.lidar.case import Patches
 from hpc.lidar.cloud import Cloud, Survey, Tile
 from hpc.lidar.lattice import Array, cells_of, group, millimetres
 from hpc.lidar.patches import WIDEST_GAP, agreement, sightings
 from hpc.lidar.planes import local_planes
 
-EDGES = np.linspace(-WIDEST_GAP, WIDEST_GAP, 6001)
+_EDGES = np.linspace(-WIDEST_GAP, WIDEST_GAP, 6001)
 """Of the histograms of distances, in metres."""
-_MIDDLES = (EDGES[1:] + EDGES[:-1]) / 2
+MIDDLES = (_EDGES[1:] + _EDGES[:-1]) / 2
 _MOST_PLACES, _LEAST_PLACES = 3_000_000, 30
 _CELL = 2.0
 """The side of the cells in which passes are counted."""
 _HORIZONTAL, _VERTICAL, _LEVEL = 0.87, 0.26, 0.98
 """Bounds on a normal's z: surfaces within 30 degrees of level, 15 of upright, and 11 of level."""
-_FINE = 1e4
-"""Lengths and areas are summed as whole numbers of these parts."""
 _LAYERS = 11
 _Key = tuple[Any, ...]
 
 
 @dataclass(frozen=True)
 class Quality:
-    """The `summary`'s numbers, `maps` [y, x] on the `canvas`, and histograms over `EDGES`."""
+    """The `summary`'s numbers, `maps` [y, x] on the `canvas`, and histograms at `MIDDLES`."""
 
     summary: dict[str, Any]
     canvas: Canvas
@@ -53,7 +51,7 @@ def assess(
     census, patches = survey.census, patches or Patches()
     canvas = Canvas.over(census, _CELL)
     measure = functools.partial(_measure, patches, _MOST_PLACES / census.points, canvas, shift)
-    counts: dict[_Key, Array] = defaultdict(lambda: np.zeros(len(_MIDDLES), np.int64))
+    counts: dict[_Key, Array] = defaultdict(lambda: np.zeros(len(MIDDLES), np.int64))
     strokes, tops = [], []
     name = "measuring again" if shift else "measuring"
     for found, sums, top in survey.map(measure, patches.reach + 4 * WIDEST_GAP, name):
@@ -63,7 +61,7 @@ def assess(
         tops.append(top)
     layers = canvas.add(strokes, _LAYERS)
     cells, passes, shared, points, *_ = totals = layers.sum(axis=(1, 2)).tolist()
-    horizontal, vertical = (_ratio(totals[at] * _FINE, totals[at + 1]) for at in (4, 6))
+    horizontal, vertical = (_ratio(totals[at] * FINE, totals[at + 1]) for at in (4, 6))
     cross = counts["cross",]
     within = counts["compared",] if cross.any() else sum(counts["own", n] for n in census.lines)
     lines = {
@@ -84,7 +82,7 @@ def assess(
         "cross_pass_rms": _rms(cross),
         "lines": lines,
         "offsets": {
-            f"{key[1]}-{key[2]}": {"dz": _median(_MIDDLES, number), "points": int(number.sum())}
+            f"{key[1]}-{key[2]}": {"dz": _median(MIDDLES, number), "points": int(number.sum())}
             for key, number in sorted(counts.items())
             if key[0] == "level" and number.sum() >= _LEAST_PLACES
         },
@@ -99,10 +97,10 @@ def _maps(layers: Array) -> dict[str, Array]:
     with np.errstate(invalid="ignore"):
         return {
             "density": points / cells / _CELL**2,
-            "density_vertical": on_walls * _FINE / wall_area,
+            "density_vertical": on_walls * FINE / wall_area,
             "passes": passes / cells,
-            "within_pass_error": np.sqrt(within / compared) / _FINE,
-            "cross_pass_error": np.sqrt(cross / compared) / _FINE,
+            "within_pass_error": np.sqrt(within / compared) / FINE,
+            "cross_pass_error": np.sqrt(cross / compared) / FINE,
         }
 
 
@@ -146,7 +144,7 @@ def _compare(cloud: Cloud, places: Array, patches: Patches) -> tuple[dict[_Key, 
         distances["cross",].append(gap)
         distances["compared",].append(own_gap[at])
         layers[at, 8:] += (
-            np.rint(np.column_stack([np.ones(len(at)), own_gap[at] * _FINE, gap * _FINE])) ** 2
+            np.rint(np.column_stack([np.ones(len(at)), own_gap[at] * FINE, gap * FINE])) ** 2
         )
         for first in np.unique(line[at]).tolist():
             level = gap[(line[at] == first) & (normal[at, 2] > _LEVEL)]
@@ -154,7 +152,8 @@ def _compare(cloud: Cloud, places: Array, patches: Patches) -> tuple[dict[_Key, 
                 level if first < other else level * -1
             )
     bins = {
-        key: np.searchsorted(EDGES[1:-1], np.concatenate(parts)) for key, parts in distances.items()
+        key: np.searchsorted(_EDGES[1:-1], np.concatenate(parts))
+        for key, parts in distances.items()
     }
     return {key: np.unique(each, return_counts=True) for key, each in bins.items()}, layers
 
@@ -168,7 +167,7 @@ def _surfaces(cloud: Cloud, places: Array, patches: Patches) -> Array:
     planes = local_planes(points, k, patches.reach, points[places])
     flat = planes.are_flat(k // 4, 3 * patches.roughness)
     radius = np.where(planes.neighbours == k, planes.radius, patches.reach).astype(np.float64)
-    area = np.rint(_FINE * np.pi * radius**2 / np.maximum(planes.neighbours - 1, 1))
+    area = np.rint(FINE * np.pi * radius**2 / np.maximum(planes.neighbours - 1, 1))
     lying, upright = (
         flat & (planes.normal[:, 2] > _HORIZONTAL),
         flat & (planes.normal[:, 2] < _VERTICAL),
@@ -187,9 +186,9 @@ def _median(values: Array, counts: Array) -> float:
 def _spread(counts: Array) -> float | None:
     """The standard deviation of a normal distribution with the same median distance from zero."""
     enough = counts.sum() >= _LEAST_PLACES
-    return _median(np.abs(_MIDDLES), counts) / 0.6745 if enough else None
+    return _median(np.abs(MIDDLES), counts) / 0.6745 if enough else None
 
 
 def _rms(counts: Array) -> float | None:
     enough = counts.sum() >= _LEAST_PLACES
-    return float(np.sqrt(np.average(_MIDDLES**2, weights=counts))) if enough else None
+    return float(np.sqrt(np.average(MIDDLES**2, weights=counts))) if enough else None

@@ -13,7 +13,7 @@ from hpc.lidar.case import AlignCase, QualityCase
 from hpc.lidar.cloud import Cloud
 from hpc.lidar.freedom import PARAMETERS
 from hpc.lidar.lattice import Array
-from hpc.lidar.quality import EDGES, Quality, assess
+from hpc.lidar.quality import MIDDLES, Quality, assess
 from hpc.lidar.rewriting import Change, Edit, check_rewritable, output_paths
 from hpc.lidar.running import POINTS, files_of, opened
 from hpc.lidar.town import errors_of
@@ -57,8 +57,9 @@ def run_alignment(case: AlignCase, run: Run) -> Summary:
     variables = _variables(after) | GLOSSARY.coordinates(line=correction.lines)
     for name, values in zip(PARAMETERS, correction.values.T, strict=True):
         variables[name] = GLOSSARY.variable(name, "line", values)
+    earlier, remark = _variables(before), ", before alignment"
     for name in ("cross_pass", "cross_pass_error"):
-        old, remark = _variables(before)[name], ", before alignment"
+        old = earlier[name]
         variables[f"{name}_before"] = GLOSSARY.variable(
             name, " ".join(old.dims), old.values, remark
         )
@@ -81,7 +82,7 @@ def _corrected(correction: Correction, cloud: Cloud, rows: Array, _: Array) -> C
 
 
 def _variables(quality: Quality) -> dict[str, store.Variable]:
-    variables = GLOSSARY.coordinates(**quality.canvas.axes, distance=(EDGES[1:] + EDGES[:-1]) / 2)
+    variables = GLOSSARY.coordinates(**quality.canvas.axes, distance=MIDDLES)
     variables |= {name: GLOSSARY.variable(name, "y x", each) for name, each in quality.maps.items()}
     counts = {"within_pass": quality.within, "cross_pass": quality.cross}
     return variables | {

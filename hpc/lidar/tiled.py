@@ -151,7 +151,7 @@ class Tiled:
     def write(self, paths: Sequence[Path], edit: Edit, examined: bool = True) -> None:
         """Write each file anew to its path, changed by `edit`."""
         tiles_of: dict[int, list[tuple[Path, Path]]] = {}
-        for box in self.boxes:
+        for box in self.boxes if examined else ():
             pair = _findings(self._folder, box, "numbers"), _findings(self._folder, box, "values")
             for piece in np.unique(self._loader.points.within(box)[:, 2]).tolist():
                 tiles_of.setdefault(piece, []).append(pair)

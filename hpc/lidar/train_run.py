@@ -10,7 +10,7 @@ import numpy as np
 
 from hpc.io import store
 from hpc.io.labels import labels_of
-from hpc.io.models import array_variables
+from hpc.io.models import array_variables, arrays_in
 from hpc.jobs.checkpoints import restore_checkpoint, save_checkpoint
 from hpc.jobs.folder import RESULT
 from hpc.jobs.job import Summary
@@ -104,13 +104,11 @@ def score_variables(classes: Classes, scores: dict[str, Any]) -> dict[str, store
 
 
 def _boosting(case: TrainCase, split: Split, work: Opened, run: Run) -> _Labeller:
-    model, size = Classifier(case.classes, case.boosting), case.boosting
+    model = Classifier(case.classes, case.boosting)
     table, labels = examples(work.main, model.classes, split, case.samples)
 
     def fit(rows: list[int]) -> tuple[Array, ...]:
-        return Trees.classify(
-            table[rows], labels, len(model.classes), size.rounds, size.depth, size.rate
-        )
+        return model.grow(table[rows], labels)
 
     fitted = work.crew.stage(fit, [list(range(len(table))), features.PLAIN], "boosting")
     model.trees, baseline = (Trees(*each) for each in fitted)
@@ -136,8 +134,7 @@ def _pointnet(case: TrainCase, split: Split, survey: Survey, run: Run) -> _Label
     trainer = Trainer(model, training_windows(survey, model.classes, split, case.samples))
 
     def restore(file: h5py.File) -> None:
-        state = {name: file[name][()] for name in file if "_axis" not in name}
-        trainer.restore(int(file.attrs["iteration"]), state)
+        trainer.restore(int(file.attrs["iteration"]), arrays_in(file))
 
     restore_checkpoint(run, restore)
     run.begin()
